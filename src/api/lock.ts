@@ -1,0 +1,27 @@
+export const LOCK_RESOURCES = ["leases", "configmaps", "endpoints"] as const;
+export type LockResource = (typeof LOCK_RESOURCES)[number];
+
+export function lockGroup(resource: LockResource): string {
+  return resource === "leases" ? "coordination.k8s.io" : "";
+}
+
+/**
+ * How to know the controller's lock. With `namespace`, it is only there. Without, it is a Lease of this name anywhere,
+ * or a ConfigMap or Endpoints of this name in the pod's namespace or asked for by a `leader-election` user agent.
+ */
+export type Election = {
+  /** As the controller spells it. */
+  name: string;
+  namespace?: string;
+  /** Absent means all three. */
+  resources?: LockResource[];
+};
+
+/** One object of a lock. Some electors keep two, a Lease and a ConfigMap. */
+export type LockPlace = { resource: LockResource; namespace: string };
+
+/** What the API server said of a lock. */
+export type LockState = { holder?: string; durationSeconds?: number };
+
+/** A lock that a run won, with what it takes to release it the way the controller would. */
+export type HeldLock = LockPlace & { name: string; holder: string; verb: "update" | "patch" };

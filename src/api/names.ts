@@ -1,0 +1,54 @@
+// Every name that users, or a sidecar of another release, can see. None may change.
+
+export const GROUP = "ctrlmesh.kruise.io";
+export const VERSION = "v1alpha1";
+export const API_VERSION = `${GROUP}/${VERSION}`;
+
+export const SYSTEM_NAMESPACE = "ctrlmesh-system";
+/** The manager's Deployment, Service, ServiceAccount and Lease, and the ConfigMap that tells proxies where it is. */
+export const MANAGER = "ctrlmesh-manager";
+export const MANAGER_HOST = `${MANAGER}.${SYSTEM_NAMESPACE}.svc`;
+/** Keys of the manager's ConfigMap: `host:port` of its Service, and the CAs that may sign its certificate. */
+export const MANAGER_ADDRESS_KEY = "address";
+export const MANAGER_CA_KEY = "ca.crt";
+export const TOKEN_AUDIENCE = "ctrlmesh";
+
+export const INIT_CONTAINER = "ctrlmesh-init";
+export const PROXY_CONTAINER = "ctrlmesh-proxy";
+
+export const FINALIZER = `${GROUP}/roll-back`;
+
+export const LABELS = {
+  /** On a namespace, `enabled`: its pods are injected. */
+  injection: `${GROUP}/injection`,
+  /** On a pod, `false`: it is left alone. */
+  inject: `${GROUP}/inject`,
+  /** On the mesh's own objects: the UID of their VirtualApp. */
+  app: `${GROUP}/app-uid`,
+} as const;
+
+export const ANNOTATIONS = {
+  /** On a pod: the container to redirect. */
+  container: `${GROUP}/container`,
+  /** On a pod, `true`: the controller also trusts the cluster's CA. */
+  trustClusterCa: `${GROUP}/trust-cluster-ca`,
+  /** On a pod, `true`: no roll restarts it. */
+  hold: `${GROUP}/hold`,
+  /** On a pod, by the webhook: why it has no sidecar. */
+  skipped: `${GROUP}/skipped`,
+  /** On a pod, by the manager: its proxy's last report. */
+  report: `${GROUP}/report`,
+  /** On a VirtualApp: a new value resyncs every subset. */
+  resync: `${GROUP}/resync`,
+} as const;
+
+export const DEFAULT_SUBSET = "";
+
+export function lockName(election: string, subset: string): string {
+  return subset === DEFAULT_SUBSET ? election : `${election}---${subset}`;
+}
+
+/** A subset's name in a sentence or a table. No named subset can be spelled like this. */
+export function subsetTitle(subset: string): string {
+  return subset === DEFAULT_SUBSET ? "(default)" : subset;
+}
