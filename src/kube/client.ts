@@ -1,0 +1,136 @@
+// Objects are plain JSON, as the API server sent them: times are strings, whatever client-node's model types say.
+import { json } from "node:stream/consumers";
+import { KubeConfig } from "@kubernetes/client-node";
+import { messageOf, UserError } from "../api/errors.ts";
+import { hasCode } from "./errors.ts";
+import { type Call, createTransport, type Query, type Transport } from "./transport.ts";
+
+export { hasCode, KubeError } from "./errors.ts";
+export type { Query } from "./transport.ts";
+
+export type CallOptions = { timeoutMs?: number; signal?: AbortSignal; query?: Query };
+export type ListOptions = { metadataOnly?: boolean; signal?: AbortSignal };
+export type RemoveOptions = {
+  preconditions?: { uid?: string; resourceVersion?: string };
+  propagationPolicy?: "Orphan" | "Background" | "Foreground";
+  gracePeriodSeconds?: number;
+};
+
+export type Kube = {
+  server: string;
+  /** The namespace of the kubeconfig's context, or of the pod. */
+  namespace: string;
+  /** `undefined` if there is no such object. */
+  get<T>(path: string, options?: CallOptions): Promise<T | undefined>;
+  /** Every page of a consistent read. */
+  list<T>(path: string, query?: Query, options?: ListOptions): Promise<T[]>;
+  /** As `list`, with the resourceVersion to watch from. */
+  snapshot<T>(path: string, query?: Query, options?: ListOptions): Promise<{ items: T[]; resourceVersion: string }>;
+  create<T>(path: string, body: unknown, options?: CallOptions): Promise<T>;
+  replace<T>(path: string, body: unknown, options?: CallOptions): Promise<T>;
+  /** A `metadata.resourceVersion` in the patch is a precondition. */
+  mergePatch<T>(path: string, patch: unknown, options?: CallOptions): Promise<T>;
+  /** Server-side apply. It takes the fields that it names from other managers. */
+  apply<T>(path: string, body: unknown, options?: CallOptions): Promise<T>;
+  /** Succeeds if the object is already gone. */
+  remove(path: string, options?: RemoveOptions): Promise<void>;
+  transport: Transport;
+};
+
+export type ConnectOptions = { kubeconfig?: string; context?: string; userAgent?: string };
+
+const CALL_TIMEOUT_MS = 15_000;
+const PAGE_SIZE = 500;
+const METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+/** What client-node makes up when it finds neither a kubeconfig nor a service account. */
+const PLACEHOLDER_SERVER = "http://localhost:8080";
+
+/** Looks where kubectl does: the flag, $KUBECONFIG, ~/.kube/config, then the pod's service account. */
+export function connect({ kubeconfig, context, userAgent }: ConnectOptions = {}): Kube {
+  const config = new KubeConfig();
+  try {
+    if (kubeconfig) config.loadFromFile(kubeconfig);
+    else config.loadFromDefault(undefined, true);
+  } catch (error) {
+    // The rest of a YAML error quotes the file, credentials and all.
+    const cause = messageOf(error).split("\n")[0];
+    throw new UserError(`Cannot read the kubeconfig: ${cause}. Check --kubeconfig and $KUBECONFIG.`);
+  }
+  if (context) config.setCurrentContext(context);
+  const current = config.getCurrentContext();
+  const cluster = config.getCurrentCluster();
+  if (!cluster) {
+    const known = config.getContexts().map(({ name }) => name);
+    const problem = current ? `has no cluster for the context "${current}"` : "has no current context";
+    throw new UserError(`The kubeconfig ${problem}. Pass --context; it has: ${known.join(", ") || "none"}.`);
+  }
+  if (cluster.server === PLACEHOLDER_SERVER && !cluster.skipTLSVerify) {
+    throw new UserError("No kubeconfig was found. Pass --kubeconfig, or set $KUBECONFIG.");
+  }
+  const namespace = config.getContextObject(current)?.namespace?.trim() || "default";
+  return kubeOver(createTransport(config, cluster.server, userAgent ?? "ctrlmesh"), cluster.server, namespace);
+}
+
+type Page<T> = {
+  kind?: string;
+  apiVersion?: string;
+  metadata: { continue?: string; resourceVersion: string };
+  items: T[] | null;
+};
+
+export function kubeOver(transport: Transport, server: string, namespace: string): Kube {
+  function call<T>(request: Omit<Call, "timeoutMs"> & CallOptions): Promise<T> {
+    const timeoutMs = request.timeoutMs ?? CALL_TIMEOUT_MS;
+    return transport({ ...request, timeoutMs }, (reply) => json(reply) as Promise<T>);
+  }
+
+  async function snapshot<T>(
+    path: string,
+    query?: Query,
+    { metadataOnly, signal }: ListOptions = {},
+  ): Promise<{ items: T[]; resourceVersion: string }> {
+    const items: T[] = [];
+    const accept = metadataOnly ? METADATA_LIST : undefined;
+    for (let next: string | undefined; ;) {
+      const paging = { limit: String(PAGE_SIZE), ...query, continue: next };
+      const page: Page<T> = await call({ method: "GET", path, query: paging, accept, signal });
+      // Built-in items come without their kind in a list, but with it in a watch.
+      const type = { apiVersion: page.apiVersion, kind: page.kind?.replace(/List$/, "") };
+      for (const item of page.items ?? []) items.push({ ...type, ...item });
+      next = page.metadata.continue;
+      if (!next) return { items, resourceVersion: page.metadata.resourceVersion };
+    }
+  }
+
+  return {
+    server,
+    namespace,
+    transport,
+    snapshot,
+    get: <T>(path: string, options?: CallOptions) => unlessAbsent(call<T>({ ...options, method: "GET", path })),
+    list: async <T>(path: string, query?: Query, options?: ListOptions) =>
+      (await snapshot<T>(path, query, options)).items,
+    create: (path, body, options) => call({ ...options, method: "POST", path, body }),
+    replace: (path, body, options) => call({ ...options, method: "PUT", path, body }),
+    mergePatch: (path, body, options) =>
+      call({ ...options, method: "PATCH", path, body, contentType: "application/merge-patch+json" }),
+    apply: (path, body, options) => {
+      const query = { fieldManager: "ctrlmesh", force: "true", ...options?.query };
+      return call({ ...options, method: "PATCH", path, body, query, contentType: "application/apply-patch+yaml" });
+    },
+    remove: async (path, options) => {
+      const body = { apiVersion: "v1", kind: "DeleteOptions", ...options };
+      await unlessAbsent(call({ method: "DELETE", path, body }));
+    },
+  };
+}
+
+/** Turns a 404 into `undefined`. */
+export async function unlessAbsent<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasCode(error, 404)) return undefined;
+    throw error;
+  }
+}

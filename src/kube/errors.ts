@@ -1,0 +1,25 @@
+/** A call that failed. `code` is the HTTP status, or 0 if no answer came: then a write may or may not have happened. */
+export class KubeError extends Error {
+  readonly code: number;
+  readonly reason: string;
+
+  constructor(code: number, reason: string, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+    this.reason = reason;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is KubeError {
+  return error instanceof KubeError && codes.includes(error.code);
+}
+
+/** Most refusals are a Status, but those of flow control and of load balancers are plain text. */
+export function refusalOf(code: number, body: string): KubeError {
+  try {
+    const status = JSON.parse(body) as { reason?: string; message?: string };
+    return new KubeError(code, status.reason ?? "", status.message ?? `HTTP ${code}`);
+  } catch {
+    return new KubeError(code, "", `HTTP ${code}: ${body.trim().slice(0, 200)}`);
+  }
+}

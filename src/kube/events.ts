@@ -1,0 +1,67 @@
+import { LRUCache } from "lru-cache";
+import { MANAGER } from "../api/names.ts";
+import type { Kube } from "./client.ts";
+import { pathOf } from "./paths.ts";
+
+export type InvolvedObject = {
+  apiVersion?: string;
+  kind?: string;
+  metadata?: { namespace?: string; name?: string; uid?: string };
+};
+export type EventNote = { type: "Normal" | "Warning"; reason: string; message: string };
+
+/** Enough for every step of a roll of dozens of pods. */
+const BURST = 200;
+const REFILL_MS = 1000;
+const REPEAT_MS = 60_000;
+const MAX_MESSAGE = 1024;
+
+type Budget = { tokens: number; atMs: number };
+const budgets = new LRUCache<string, Budget>({ max: 4096 });
+const recentWarnings = new LRUCache<string, true>({ max: 4096, ttl: REPEAT_MS });
+
+/**
+ * Resolves to whether the Event was stored, and never rejects: an Event is not worth failing for.
+ * Each object has a budget of Events, and the same warning is recorded once a minute at most.
+ */
+export async function recordEvent(kube: Kube, object: InvolvedObject, note: EventNote): Promise<boolean> {
+  const { apiVersion, kind, metadata: { namespace, name, uid } = {} } = object;
+  const key = uid ?? `${kind}/${namespace}/${name}`;
+  const message = note.message.slice(0, MAX_MESSAGE);
+  if (note.type === "Warning") {
+    const warning = `${key} ${note.reason} ${message}`;
+    if (recentWarnings.has(warning)) return false;
+    recentWarnings.set(warning, true);
+  }
+  if (!spend(key, performance.now())) return false;
+
+  const now = new Date().toISOString();
+  try {
+    await kube.create(pathOf({ resource: "events" }, namespace ?? "default"), {
+      apiVersion: "v1",
+      kind: "Event",
+      // Named by the millisecond: times are stored in whole seconds, and a list comes sorted by name.
+      metadata: { generateName: `${name?.slice(0, 40).replace(/[.-]+$/, "")}.${Date.now().toString(16)}` },
+      involvedObject: { apiVersion, kind, namespace, name, uid },
+      type: note.type,
+      reason: note.reason,
+      message,
+      source: { component: MANAGER },
+      reportingComponent: MANAGER,
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function spend(key: string, nowMs: number): boolean {
+  const last = budgets.get(key) ?? { tokens: BURST, atMs: nowMs };
+  const tokens = Math.min(BURST, last.tokens + (nowMs - last.atMs) / REFILL_MS);
+  if (tokens < 1) return false;
+  budgets.set(key, { tokens: tokens - 1, atMs: nowMs });
+  return true;
+}
