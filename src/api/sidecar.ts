@@ -1,0 +1,191 @@
+// What injection promises the sidecar: where its files are, and how its settings reach it.
+import { PROXY_CONTAINER } from "./names.ts";
+
+const ROOT = "/var/run/ctrlmesh";
+const PRIVATE = `${ROOT}/private`;
+const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/** Paths in `ctrlmesh-init` and `ctrlmesh-proxy`. */
+export const SIDECAR_PATHS = {
+  /** The pod's disk-backed volume. The controller does not mount it. */
+  volume: PRIVATE,
+  cert: `${PRIVATE}/tls.crt`,
+  key: `${PRIVATE}/tls.key`,
+  liveness: `${PRIVATE}/alive`,
+  state: `${PRIVATE}/state.json`,
+  /** The real service-account directory: `token`, the cluster's `ca.crt`, `namespace`. */
+  serviceAccount: SERVICE_ACCOUNT,
+  /** The token for the manager, with the audience `ctrlmesh`. It rotates. Proxy only. */
+  managerToken: `${ROOT}/manager/token`,
+  /** What the controller sees as its service-account directory. Init only. */
+  standIn: `${ROOT}/stand-in`,
+  /** Busybox and the probe script, if the controller has an exec probe. Init only. */
+  tools: `${ROOT}/tools`,
+} as const;
+
+/** Paths in the controller's container. */
+export const CONTROLLER_PATHS = {
+  standIn: SERVICE_ACCOUNT,
+  /** Where the stand-in's symlinks lead. */
+  serviceAccount: `${ROOT}/serviceaccount`,
+  tools: SIDECAR_PATHS.tools,
+} as const;
+
+export const TOOLS = { busybox: "busybox", probeScript: "probe.sh" } as const;
+
+/** Served on the probe port. The first two are the controller's; `ready` is the sidecar's own. */
+export const PROBE_PATHS = {
+  liveness: "/ctrlmesh/liveness",
+  startup: "/ctrlmesh/startup",
+  ready: "/ctrlmesh/ready",
+} as const;
+
+/** The probe port's name in the pod, for a PodMonitor. */
+export const PROBE_PORT_NAME = "ctrlmesh-probes";
+
+export const LOG_LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+/** A Kubernetes probe. In a SidecarConfig, a port is still a name only if the container has no port of that name. */
+export type Probe = {
+  httpGet?: {
+    port: number | string;
+    path?: string;
+    host?: string;
+    scheme?: string;
+    httpHeaders?: { name: string; value: string }[];
+  };
+  tcpSocket?: { port: number | string; host?: string };
+  grpc?: { port: number; service?: string };
+  exec?: { command?: string[] };
+  initialDelaySeconds?: number;
+  periodSeconds?: number;
+  timeoutSeconds?: number;
+  failureThreshold?: number;
+  terminationGracePeriodSeconds?: number;
+};
+
+export type OwnProbes = { liveness?: Probe; startup?: Probe };
+
+/** A probe's timings, with the API server's defaults: it reads 0 as unset. */
+export function timingOf(probe: Probe): { delay: number; period: number; timeout: number; failures: number } {
+  return {
+    delay: probe.initialDelaySeconds || 0,
+    period: probe.periodSeconds || 10,
+    timeout: probe.timeoutSeconds || 1,
+    failures: probe.failureThreshold || 3,
+  };
+}
+
+/** Raised when an older image could no longer run in a pod that this release injects. */
+export const SIDECAR_CONFIG_VERSION = 1;
+
+export type SidecarConfig = {
+  version: number;
+  pod: { name: string; namespace: string; uid: string; ip: string };
+  /** The name of the controller's container. */
+  container: string;
+  /** On 127.0.0.1. */
+  apiPort: number;
+  /** On every interface. It also serves /metrics. */
+  probePort: number;
+  /** The API server, as the controller would have found it. An IPv6 host has no brackets. */
+  upstream: { host: string; port: number };
+  logLevel: LogLevel;
+  trustClusterCa: boolean;
+  /** The probes that the controller had before injection. */
+  probes: OwnProbes;
+};
+
+export const SIDECAR_ENV = {
+  version: "CTRLMESH_CONFIG_VERSION",
+  podName: "CTRLMESH_POD_NAME",
+  podNamespace: "CTRLMESH_POD_NAMESPACE",
+  podUid: "CTRLMESH_POD_UID",
+  podIp: "CTRLMESH_POD_IP",
+  container: "CTRLMESH_CONTAINER",
+  apiPort: "CTRLMESH_API_PORT",
+  probePort: "CTRLMESH_PROBE_PORT",
+  logLevel: "CTRLMESH_LOG_LEVEL",
+  trustClusterCa: "CTRLMESH_TRUST_CLUSTER_CA",
+  probes: "CTRLMESH_ORIGINAL_PROBES",
+} as const;
+
+export const API_HOST_ENV = "KUBERNETES_SERVICE_HOST";
+export const API_PORT_ENV = "KUBERNETES_SERVICE_PORT";
+
+/** Carries the value that the controller's `envFrom[index]` gives to a variable, if it gives one. */
+export function envFromName(variable: string, index: number): string {
+  return `CTRLMESH_${variable}_FROM_${index}`;
+}
+
+/** JSON with no dollar sign, so that the kubelet finds no `$(VAR)` to expand in it. */
+export function encodeProbes(probes: OwnProbes): string {
+  return JSON.stringify(probes).replaceAll("$", "\\u0024");
+}
+
+type Env = Record<string, string | undefined>;
+
+export function readSidecarConfig(env: Env): SidecarConfig {
+  const version = required(env, SIDECAR_ENV.version);
+  if (version !== String(SIDECAR_CONFIG_VERSION)) {
+    throw new Error(
+      `This pod was injected for sidecar settings version ${version}, but this image reads version ` +
+        `${SIDECAR_CONFIG_VERSION}. Inject it with the release that the image comes from.`,
+    );
+  }
+  const logLevel = LOG_LEVELS.find((level) => level === env[SIDECAR_ENV.logLevel]);
+  if (logLevel === undefined) throw new Error(`${SIDECAR_ENV.logLevel} must be one of ${LOG_LEVELS.join(", ")}.`);
+  return {
+    version: SIDECAR_CONFIG_VERSION,
+    pod: {
+      name: required(env, SIDECAR_ENV.podName),
+      namespace: required(env, SIDECAR_ENV.podNamespace),
+      uid: required(env, SIDECAR_ENV.podUid),
+      ip: required(env, SIDECAR_ENV.podIp),
+    },
+    container: required(env, SIDECAR_ENV.container),
+    apiPort: port(env, SIDECAR_ENV.apiPort),
+    probePort: port(env, SIDECAR_ENV.probePort),
+    upstream: {
+      host: required(env, winningName(env, API_HOST_ENV)).replace(/^\[(.*)\]$/, "$1"),
+      port: port(env, winningName(env, API_PORT_ENV)),
+    },
+    logLevel,
+    trustClusterCa: env[SIDECAR_ENV.trustClusterCa] === "true",
+    probes: JSON.parse(env[SIDECAR_ENV.probes] ?? "{}") as OwnProbes,
+  };
+}
+
+/** As in the kubelet, the last `envFrom` source that has the variable beats the cluster's own value. */
+function winningName(env: Env, variable: string): string {
+  const indexes = Object.keys(env)
+    .map((name) => ({ name, index: Number(name.slice(name.lastIndexOf("_") + 1)) }))
+    .filter(({ name, index }) => name === envFromName(variable, index) && env[name])
+    .map(({ index }) => index);
+  return indexes.length === 0 ? variable : envFromName(variable, Math.max(...indexes));
+}
+
+function required(env: Env, name: string): string {
+  const value = env[name];
+  if (!value) throw new Error(`${name} is not set. This command runs only in a container that ctrlmesh injected.`);
+  return value;
+}
+
+function port(env: Env, name: string): number {
+  const value = Number(required(env, name));
+  if (!Number.isInteger(value) || value < 1 || value > 65535) throw new Error(`${name} must be a port, 1 to 65535.`);
+  return value;
+}
+
+type PodWithSidecar = { spec?: { initContainers?: { name: string; env?: { name: string; value?: string }[] }[] } };
+
+export function hasSidecar(pod: PodWithSidecar): boolean {
+  return pod.spec?.initContainers?.some(({ name }) => name === PROXY_CONTAINER) ?? false;
+}
+
+/** The container that was redirected. Annotations can be edited later; the sidecar's settings cannot. */
+export function controllerContainerOf(pod: PodWithSidecar): string | undefined {
+  const proxy = pod.spec?.initContainers?.find(({ name }) => name === PROXY_CONTAINER);
+  return proxy?.env?.findLast(({ name }) => name === SIDECAR_ENV.container)?.value;
+}

@@ -1,0 +1,136 @@
+// Answers the kubelet. Its calls, one a second, are the only clock: there is no timer to stop when a container ends,
+// and a restarted proxy goes on from the next call.
+import { existsSync } from "node:fs";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { setTimeout as delay } from "node:timers/promises";
+import { messageOf } from "../../api/errors.ts";
+import { type OwnProbes, PROBE_PATHS } from "../../api/sidecar.ts";
+import { OwnProbe, type Result } from "./own-probe.ts";
+import { runProbe } from "./run.ts";
+
+export type ProbeOptions = {
+  /** From SidecarConfig. */
+  probes: OwnProbes;
+  podIp: string;
+  livenessFile: string;
+  /** Called on every startup probe, and awaited, before it is answered. */
+  onStartupProbe(): void | Promise<void>;
+  /** Called with the answer to every liveness probe. */
+  onLiveness(passed: boolean): void;
+  /** Called once for a container, when its own liveness probe reaches its failure threshold. */
+  onOwnLivenessFailed?(detail: string): void;
+  monotonicMs?(): number;
+};
+
+/** Returns false, and leaves the response alone, for a path that is not a probe's. */
+export type ProbeHandler = (request: IncomingMessage, response: ServerResponse) => boolean;
+
+type Answer = { code: number; text: string };
+
+const PASS: Answer = { code: 200, text: "ok" };
+/** Tells the exec wrapper to run the controller's command, and to call again with `?exit=`. */
+const RUN: Answer = { code: 200, text: "run" };
+/** The kubelet's Event shows the code, which tells an order from a controller that hangs. */
+const ORDERED: Answer = { code: 410, text: "ctrlmesh ordered this restart" };
+
+/** How long a startup call waits for the controller's answer. A later answer serves the next call. */
+const STARTUP_WAIT_MS = 700;
+/** Startup calls further apart than this are for different containers. */
+const RESTART_GAP_MS = 3000;
+
+export function createProbeHandler(options: ProbeOptions): ProbeHandler {
+  const controller = new ControllerProbes(options);
+  return (request, response) => {
+    const [path, query] = (request.url ?? "").split("?", 2);
+    // Only the wrapper, inside the pod, may say how an exec probe ended.
+    const inPod = request.socket.remoteAddress?.replace("::ffff:", "") === "127.0.0.1";
+    const exit = inPod ? new URLSearchParams(query).get("exit") : null;
+    const send = ({ code, text }: Answer): void => {
+      response.writeHead(code, { "content-type": "text/plain; charset=utf-8" }).end(`${text}\n`);
+    };
+    const fail = (error: unknown): void => send({ code: 500, text: messageOf(error) });
+
+    if (path === PROBE_PATHS.ready) send(PASS);
+    else if (path === PROBE_PATHS.startup) controller.startup(exit).then(send, fail);
+    else if (path === PROBE_PATHS.liveness) controller.liveness(exit).then(send, fail);
+    else return false;
+    return true;
+  };
+}
+
+class ControllerProbes {
+  readonly #options: ProbeOptions;
+  #startup?: OwnProbe;
+  #liveness?: OwnProbe;
+  /** Set while the container is starting, so the next startup call may be for the same one. */
+  #startupFailedAtMs?: number;
+  #toldOfFailure = false;
+
+  constructor(options: ProbeOptions) {
+    this.#options = options;
+    // A restarted proxy cannot know the container's age. Taking it as new never kills it too early.
+    this.#newContainer();
+  }
+
+  async startup(exit: string | null): Promise<Answer> {
+    if (exit === null) {
+      const failedAtMs = this.#startupFailedAtMs;
+      if (failedAtMs === undefined || this.#now() - failedAtMs > RESTART_GAP_MS) this.#newContainer();
+      await this.#options.onStartupProbe();
+    }
+    const own = this.#startup;
+    if (own && !own.passed) {
+      this.#startupFailedAtMs = this.#now();
+      if (!own.spec.exec) await Promise.race([this.#runIfDue(own), delay(STARTUP_WAIT_MS, null, { ref: false })]);
+      else if (this.#wrapperMustRun(own, exit)) return RUN;
+    }
+    // The kubelet counts the failures: injection gave it a threshold that lasts as long as the original's.
+    if (own && !own.passed) return { code: 503, text: `the container's own startup probe: ${own.lastFailure}` };
+    this.#startupFailedAtMs = undefined;
+    return PASS;
+  }
+
+  async liveness(exit: string | null): Promise<Answer> {
+    this.#startupFailedAtMs = undefined;
+    const own = this.#liveness;
+    const ordered = !existsSync(this.#options.livenessFile);
+    if (own && !own.gaveUp && !ordered) {
+      if (!own.spec.exec) void this.#runIfDue(own);
+      else if (this.#wrapperMustRun(own, exit)) return RUN;
+    }
+    if (own?.gaveUp && !this.#toldOfFailure) {
+      this.#toldOfFailure = true;
+      this.#options.onOwnLivenessFailed?.(own.lastFailure);
+    }
+    this.#options.onLiveness(!ordered && !own?.gaveUp);
+    if (ordered) return ORDERED;
+    return own?.gaveUp ? { code: 503, text: `the container's own liveness probe: ${own.lastFailure}` } : PASS;
+  }
+
+  /** A probe still in flight reports to the old record, so it cannot count against the new container. */
+  #newContainer(): void {
+    const { startup, liveness } = this.#options.probes;
+    this.#startup = startup && new OwnProbe(startup, this.#now());
+    this.#liveness = liveness && new OwnProbe(liveness, this.#now());
+    this.#toldOfFailure = false;
+  }
+
+  async #runIfDue(own: OwnProbe): Promise<void> {
+    if (own.begin(this.#now())) own.record(await runProbe(own.spec, this.#options.podIp));
+  }
+
+  #wrapperMustRun(own: OwnProbe, exit: string | null): boolean {
+    // The kubelet runs one wrapper at a time, so a new call means that the last one died before it could report.
+    if (own.running) own.record(resultOfExit(exit ?? "unknown"));
+    return exit === null && own.begin(this.#now());
+  }
+
+  #now(): number {
+    return this.#options.monotonicMs?.() ?? performance.now();
+  }
+}
+
+function resultOfExit(exit: string): Result {
+  if (exit === "0") return { kind: "pass" };
+  return { kind: "fail", detail: /^\d+$/.test(exit) ? `the command exited with ${exit}` : "the command timed out" };
+}
