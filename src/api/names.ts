@@ -38,8 +38,6 @@ export const ANNOTATIONS = {
   skipped: `${GROUP}/skipped`,
   /** On a pod, by the manager: its proxy's last report. */
   report: `${GROUP}/report`,
-  /** On a VirtualApp: a new value resyncs every subset. */
-  resync: `${GROUP}/resync`,
 } as const;
 
 export const DEFAULT_SUBSET = "";
@@ -48,7 +46,7 @@ export function lockName(election: string, subset: string): string {
   return subset === DEFAULT_SUBSET ? election : `${election}---${subset}`;
 }
 
-/** A subset's name in a sentence or a table. No named subset can be spelled like this. */
+/** A subset's name in a sentence or a table. */
 export function subsetTitle(subset: string): string {
   return subset === DEFAULT_SUBSET ? "(default)" : subset;
 }

@@ -1,0 +1,185 @@
+// From a spec to each subset's access. Views from one spec are disjoint by construction: a subset owns what it
+// matches, less what the subsets before it match.
+import { RE2JS } from "re2js";
+import { DEFAULT_SUBSET } from "./names.ts";
+import { all, any, not, type GroupKind, type Predicate, type Resources } from "./predicate.ts";
+import { requirementsOf, selects, type Labels } from "./selector.ts";
+import { percentileOf, shardOf } from "./shard.ts";
+import { shardsOf, subsetsOf } from "./subsets.ts";
+import { NO_ACCESS, type Access, type ClientRules, type View } from "./view.ts";
+import type { AppSpec, Match } from "./virtualapp.ts";
+
+export type NamespaceFacts = { name: string; labels?: Labels };
+
+/** Every subset's access in one namespace. Namespaces that match the same entries share one object. */
+export type Placement = ReadonlyMap<string, Access>;
+
+export type Routing = {
+  subsets: string[];
+  cluster: Placement;
+  place(namespace: NamespaceFacts): Placement;
+  client(subset: string): ClientRules;
+};
+
+/** The groups that hold Kubernetes' own cluster-scoped kinds. */
+const BUILT_IN: Resources = {
+  apiGroups: [
+    "",
+    ...[
+      "admissionregistration",
+      "apiextensions",
+      "apiregistration",
+      "certificates",
+      "flowcontrol.apiserver",
+      "internal.apiserver",
+      "networking",
+      "node",
+      "rbac.authorization",
+      "resource",
+      "scheduling",
+      "storage",
+      "storagemigration",
+    ].map((name) => `${name}.k8s.io`),
+  ],
+  resources: ["*"],
+};
+
+/** A namespace, by the entries that it matches and its shard. The cluster scope has neither. */
+type Scope = { matched: ReadonlySet<Match>; shard: number } | "cluster";
+
+const among = (resources: Resources[] | undefined): Predicate => (resources?.length ? { resources } : false);
+const covered = (entry: Match): Predicate => (entry.resources?.length ? { resources: entry.resources } : true);
+const byObject = (entry: Match): boolean => entry.objectSelector !== undefined;
+const appliesIn = (scope: Scope) => (entry: Match) => scope !== "cluster" || byObject(entry);
+
+function met(entry: Match, scope: Scope): Predicate {
+  if (entry.objectSelector) return all(...requirementsOf(entry.objectSelector).map((label) => ({ label })));
+  return scope !== "cluster" && scope.matched.has(entry);
+}
+
+function meetsAll(entries: Match[], scope: Scope): Predicate {
+  return all(...entries.map((entry) => any(not(covered(entry)), met(entry, scope))));
+}
+
+export function entriesOf(spec: AppSpec, routeRules: string[]): Match[] {
+  return (spec.route?.subRules ?? []).filter((rule) => routeRules.includes(rule.name)).flatMap((rule) => rule.match);
+}
+
+function subsetMatches(entries: Match[], isPublic: Predicate, scope: Scope): Predicate {
+  const reach = (entry: Match): Predicate => (entry.resources?.length ? covered(entry) : not(isPublic));
+  const objectEntries = entries.filter(byObject);
+  const namespaceEntries = entries.filter(appliesIn(scope)).filter((entry) => !byObject(entry));
+  const inItsNamespace = any(...namespaceEntries.map((entry) => all(reach(entry), met(entry, scope))));
+  const byLabelAlone = all(not(any(...namespaceEntries.map(reach))), any(...objectEntries.map(reach)));
+  return all(any(inItsNamespace, byLabelAlone), meetsAll(objectEntries, scope));
+}
+
+/** One shard's part of the default subset, and what it may read besides. */
+function shardPart(
+  spec: AppSpec,
+  kinds: GroupKind[],
+  shard: number,
+  scope: Scope,
+): { owns: Predicate; reads: Predicate } {
+  if (scope === "cluster") return { owns: shard === 0, reads: false };
+  if (spec.sharding?.key !== "Object" || spec.sharding.shards === 1)
+    return { owns: scope.shard === shard, reads: false };
+  const term = { of: spec.sharding.shards, resources: spec.sharding.resources ?? [], kinds };
+  // An object with no key of its own (a Secret that many refer to) goes with its namespace, and all can read it.
+  const keyless = not({ sharded: term });
+  return { owns: any({ sharded: { ...term, shard } }, all(keyless, scope.shard === shard)), reads: keyless };
+}
+
+function placementIn(spec: AppSpec, kinds: GroupKind[], scope: Scope): Placement {
+  const { globalLimits = [], sharedReads = [], subsetPublicResources } = spec.route ?? {};
+  const named = (spec.subsets ?? []).map(({ name, routeRules }) => ({ name, entries: entriesOf(spec, routeRules) }));
+  const isPublic = among(subsetPublicResources);
+  const open = all(
+    isPublic,
+    not(any(...named.flatMap(({ entries }) => entries.map((entry) => among(entry.resources))))),
+  );
+  const inside = meetsAll(globalLimits.filter(appliesIn(scope)), scope);
+  const shared = any(
+    scope === "cluster" && among([BUILT_IN]),
+    ...sharedReads.map((entry) => all(covered(entry), met(entry, scope))),
+  );
+  const access = (owns: Predicate, reads: Predicate): Access => ({
+    owns: all(inside, owns),
+    writes: all(inside, any(owns, open)),
+    lists: all(inside, any(owns, open, shared, reads)),
+    gets: inside,
+  });
+
+  const placement = new Map<string, Access>();
+  const earlier: Predicate[] = [];
+  for (const { name, entries } of named) {
+    const matches = subsetMatches(entries, isPublic, scope);
+    placement.set(name, access(all(matches, not(any(...earlier))), false));
+    earlier.push(matches);
+  }
+  const rest = not(any(open, ...earlier));
+  shardsOf(spec).forEach((name, shard) => {
+    const { owns, reads } = shardPart(spec, kinds, shard, scope);
+    placement.set(name, access(all(rest, owns), all(rest, reads)));
+  });
+  return placement;
+}
+
+export function namespaceTest({
+  namespaceSelector,
+  namespaceRegex,
+  percent,
+}: Match): (namespace: NamespaceFacts) => boolean {
+  if (namespaceSelector) return ({ labels }) => selects(namespaceSelector, labels);
+  if (percent !== undefined) return ({ name }) => percentileOf(name) < percent;
+  if (!namespaceRegex) return () => false;
+  const regex = RE2JS.compile(namespaceRegex);
+  return ({ name }) => regex.test(name);
+}
+
+/** `spec` must be valid. `kinds` are those of `spec.sharding.resources`, since an ownerReference names a kind. */
+export function compileRouting(spec: AppSpec, kinds: GroupKind[] = []): Routing {
+  const { globalLimits = [], sharedReads = [], subRules = [], subsetDefaultOnlyUserAgents = [] } = spec.route ?? {};
+  const entries = [...globalLimits, ...sharedReads, ...subRules.flatMap((rule) => rule.match)];
+  const tests = entries.map(namespaceTest);
+  const shards = spec.sharding?.shards ?? 1;
+  const bySignature = new Map<string, Placement>();
+  const byNamespace = new WeakMap<NamespaceFacts, Placement>();
+  const userAgentOrPrefix = spec.configuration?.restConfigOverrides?.userAgentOrPrefix;
+
+  function placeAnew(namespace: NamespaceFacts): Placement {
+    const results = tests.map((test) => test(namespace));
+    const shard = shards === 1 ? 0 : shardOf(namespace.name, shards);
+    const signature = `${shard} ${results.map(Number).join("")}`;
+    const placement =
+      bySignature.get(signature) ??
+      placementIn(spec, kinds, { matched: new Set(entries.filter((_, index) => results[index])), shard });
+    bySignature.set(signature, placement);
+    byNamespace.set(namespace, placement);
+    return placement;
+  }
+
+  return {
+    subsets: subsetsOf(spec),
+    cluster: placementIn(spec, kinds, "cluster"),
+    place: (namespace) => byNamespace.get(namespace) ?? placeAnew(namespace),
+    client: (subset) => ({
+      ...(userAgentOrPrefix && { userAgentOrPrefix }),
+      hiddenUserAgents: subset === DEFAULT_SUBSET ? [] : subsetDefaultOnlyUserAgents.toSorted(),
+    }),
+  };
+}
+
+/** Each subset's view of these namespaces, with no history. */
+export function compileViews(spec: AppSpec, namespaces: NamespaceFacts[], kinds: GroupKind[] = []): Map<string, View> {
+  const routing = compileRouting(spec, kinds);
+  const viewOf = (subset: string): View => ({
+    groups: namespaces.map((namespace) => ({
+      namespaces: [namespace.name],
+      access: routing.place(namespace).get(subset) ?? NO_ACCESS,
+    })),
+    cluster: routing.cluster.get(subset) ?? NO_ACCESS,
+    client: routing.client(subset),
+  });
+  return new Map(routing.subsets.map((subset) => [subset, viewOf(subset)]));
+}

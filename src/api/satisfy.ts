@@ -1,0 +1,77 @@
+// Questions about every possible object. Terms name finitely many resources, label values and shards, so it is enough
+// to try each of those, and one that they do not name.
+import { isDeepStrictEqual } from "node:util";
+import { all, any, forResource, not, substitute, type Predicate, type ShardTerm, type Term } from "./predicate.ts";
+import { meets } from "./selector.ts";
+
+const MAX_CASES = 20_000;
+/** No group, resource or label value can be spelled like this. */
+const UNNAMED = "?";
+
+function termsOf(predicate: Predicate): Term[] {
+  const terms: Term[] = [];
+  substitute(predicate, (term) => (terms.push(term), term));
+  return terms;
+}
+
+function* resourceCases(predicate: Predicate, terms: Term[]): Iterable<Predicate> {
+  const named = terms.flatMap((term) => ("resources" in term ? term.resources : []));
+  for (const group of new Set([UNNAMED, ...named.flatMap((entry) => entry.apiGroups)])) {
+    for (const resource of new Set([UNNAMED, ...named.flatMap((entry) => entry.resources)])) {
+      yield forResource(predicate, { group, resource });
+    }
+  }
+}
+
+function* labelCases(predicate: Predicate, terms: Term[], key: string): Iterable<Predicate> {
+  const named = terms.flatMap((term) => ("label" in term && term.label.key === key ? (term.label.values ?? []) : []));
+  for (const value of new Set([undefined, UNNAMED, ...named])) {
+    yield substitute(predicate, (term) =>
+      "label" in term && term.label.key === key ? meets(term.label, value) : term,
+    );
+  }
+}
+
+/** Every way in which one key can fall under ascending shard counts: it stays, or moves to a shard that is new. */
+function* fallings(counts: number[], before?: { count: number; shard: number }): Iterable<number[]> {
+  const [count, ...larger] = counts;
+  if (count === undefined) return yield [];
+  for (let shard = 0; shard < count; shard++) {
+    if (before && shard < before.count && shard !== before.shard) continue;
+    for (const rest of fallings(larger, { count, shard })) yield [shard, ...rest];
+  }
+}
+
+function* shardCases(predicate: Predicate, terms: Term[], like: ShardTerm): Iterable<Predicate> {
+  const sameKey = (term: Term): term is { sharded: ShardTerm } =>
+    "sharded" in term && isDeepStrictEqual([term.sharded.resources, term.sharded.kinds], [like.resources, like.kinds]);
+  const counts = [...new Set(terms.filter(sameKey).map((term) => term.sharded.of))].toSorted((a, b) => a - b);
+  yield substitute(predicate, (term) => (sameKey(term) ? false : term));
+  for (const shards of fallings(counts)) {
+    const fallsIn = ({ shard, of }: ShardTerm): boolean => shard === undefined || shard === shards[counts.indexOf(of)];
+    yield substitute(predicate, (term) => (sameKey(term) ? fallsIn(term.sharded) : term));
+  }
+}
+
+function casesOf(predicate: Predicate): Iterable<Predicate> {
+  const terms = termsOf(predicate);
+  const term = terms.find((candidate) => "resources" in candidate) ?? terms[0];
+  if (term === undefined || "resources" in term) return resourceCases(predicate, terms);
+  return "label" in term ? labelCases(predicate, terms, term.label.key) : shardCases(predicate, terms, term.sharded);
+}
+
+/** False only if no object can satisfy the predicate. What takes too long to prove impossible is possible. */
+export function possible(predicate: Predicate): boolean {
+  let budget = MAX_CASES;
+  const search = (rest: Predicate): boolean => {
+    if (typeof rest === "boolean") return rest;
+    for (const narrower of casesOf(rest)) if (budget-- <= 0 || search(narrower)) return true;
+    return false;
+  };
+  return search(predicate);
+}
+
+/** True only if the two are proved to hold for the same objects. */
+export function equivalent(a: Predicate, b: Predicate): boolean {
+  return isDeepStrictEqual(a, b) || !possible(any(all(a, not(b)), all(b, not(a))));
+}

@@ -1,0 +1,112 @@
+// The VirtualApp's status. It is more than a summary: the slot and the admissions are decided by writing them here.
+import Type, { type Static } from "typebox";
+import { LOCK_RESOURCES } from "./lock.ts";
+import { list, oneOf, text, time } from "./schema.ts";
+
+const { Optional } = Type;
+
+export const SLOT_STEPS = ["Ordered", "Stopping", "Restarted", "Starting"] as const;
+const BLOCKERS = [
+  "Paused",
+  "Held",
+  "Terminating",
+  "NoSidecar",
+  "ProxySilent",
+  "ProxyFault",
+  "LastAdmitted",
+  "LockForbidden",
+] as const;
+
+const election = Type.Object({
+  name: Type.String(),
+  namespace: Optional(Type.String()),
+  resources: Optional(Type.Array(oneOf(LOCK_RESOURCES))),
+});
+
+const run = Type.Object(
+  {
+    number: Type.Integer(),
+    subset: Type.String(),
+    election: Optional(election),
+    specHash: Type.String(),
+    admitted: Type.Boolean({ description: "Whether the run may use its lock." }),
+    adopted: Optional(Type.Boolean({ description: "The run was not started by this app, and may see everything." })),
+  },
+  { description: "The pod's controller, from one ordered restart to the next." },
+);
+
+const pod = Type.Object({
+  name: Type.String(),
+  uid: Type.String(),
+  subset: Optional(text("The subset that the pod should be in. Absent for a pod that is leaving the app.")),
+  run: Optional(run),
+  role: oneOf(["Leader", "Standby", "Waiting", "Unknown"], "Waiting is a run that is not admitted."),
+  step: oneOf(["Pending", "Current", "Stale", "Blocked", "Gone", ...SLOT_STEPS]),
+  blocker: Optional(oneOf(BLOCKERS)),
+  message: Optional(text("What the pod is waiting for.")),
+  calledAt: Optional(time("When the manager last asked the proxy for a sign of life.")),
+  goneAt: Optional(time("When the pod was found missing, with no proof that it had stopped.")),
+});
+
+const subset = Type.Object({
+  name: text('"" is the default subset.'),
+  specHash: Type.String(),
+  lock: Optional(Type.String()),
+  leader: Optional(text("The pod that holds the lock.")),
+  leaderlessSince: Optional(time("Set while the subset owns objects and nobody handles them.")),
+  namespaces: Type.Integer({ description: "Namespaces in which the subset owns objects." }),
+  pods: Type.Integer(),
+  current: Type.Integer({ description: "Pods whose run has this spec hash." }),
+  admitted: Type.Integer({ description: "Runs that may use the lock." }),
+});
+
+const slot = Type.Object(
+  {
+    pod: Type.String(),
+    uid: Type.String(),
+    run: Type.Integer({ description: "The run that is ordered to end." }),
+    orderedAt: time("When the slot was taken."),
+    readyAsStandby: Type.Boolean({ description: "The pod was Ready without leading, so it must be again." }),
+    step: oneOf(SLOT_STEPS),
+  },
+  { description: "The one pod that is being restarted." },
+);
+
+const condition = Type.Object({
+  type: Type.String(),
+  status: oneOf(["True", "False", "Unknown"]),
+  reason: Type.String(),
+  message: Type.String(),
+  observedGeneration: Type.Integer(),
+  lastTransitionTime: time("When status last changed."),
+});
+
+const lock = Type.Object({ resource: oneOf(LOCK_RESOURCES), namespace: Type.String(), name: Type.String() });
+
+export const statusSchema = Type.Object({
+  observedGeneration: Optional(Type.Integer()),
+  current: Optional(text("Pods that run the current spec, out of all.")),
+  conditions: Optional(
+    Type.Array(condition, { "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"] }),
+  ),
+  subsets: Optional(Type.Array(subset)),
+  pods: Optional(Type.Array(pod)),
+  slot: Optional(slot),
+  viewTable: Optional(
+    Type.Object(
+      { name: Type.String(), revision: Type.Integer() },
+      { description: "The ViewTable that says what each spec hash means." },
+    ),
+  ),
+  renamedLocks: Optional(list(lock, "Locks of named subsets, to be removed with the app.")),
+});
+
+export type RunRecord = Static<typeof run>;
+export type PodStatus = Static<typeof pod>;
+export type SubsetStatus = Static<typeof subset>;
+export type Slot = Static<typeof slot>;
+export type SlotStep = Slot["step"];
+export type Blocker = (typeof BLOCKERS)[number];
+export type Condition = Static<typeof condition>;
+export type RenamedLock = Static<typeof lock>;
+export type AppStatus = Static<typeof statusSchema>;

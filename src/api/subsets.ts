@@ -1,0 +1,48 @@
+// Which subsets an app has, and which pods it selects.
+import type { Election } from "./lock.ts";
+import { DEFAULT_SUBSET } from "./names.ts";
+import { selects, type Labels } from "./selector.ts";
+import { shardSubset } from "./shard.ts";
+import type { AppSpec, VirtualApp } from "./virtualapp.ts";
+
+export function electionOf(spec: AppSpec): Election | undefined {
+  const controller = spec.configuration?.controller;
+  if (!controller?.leaderElectionName) return undefined;
+  const {
+    leaderElectionName: name,
+    leaderElectionNamespace: namespace,
+    leaderElectionResources: resources,
+  } = controller;
+  return { name, ...(namespace && { namespace }), ...(resources && { resources: resources.toSorted() }) };
+}
+
+/** The default subset, or the shards that it is divided into. */
+export function shardsOf(spec: AppSpec): string[] {
+  return Array.from({ length: spec.sharding?.shards ?? 1 }, (_, shard) => shardSubset(shard));
+}
+
+export function subsetsOf(spec: AppSpec): string[] {
+  return [...shardsOf(spec), ...(spec.subsets ?? []).map((subset) => subset.name)];
+}
+
+export function subsetByLabels(spec: AppSpec, labels: Labels | undefined): string {
+  return spec.subsets?.find((subset) => selects({ matchLabels: subset.labels }, labels))?.name ?? DEFAULT_SUBSET;
+}
+
+/** Of the apps in a pod's namespace, the oldest that selects it. */
+export function appSelecting(apps: readonly VirtualApp[], labels: Labels | undefined): VirtualApp | undefined {
+  const age = ({ metadata }: VirtualApp): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  return apps.filter((app) => selects(app.spec.selector, labels)).toSorted((a, b) => (age(a) < age(b) ? -1 : 1))[0];
+}
+
+/** The app that speaks to a pod's proxy: the one that has its run on record, even if it no longer selects the pod. */
+export function appInCharge(
+  apps: readonly VirtualApp[],
+  pod: { uid: string; labels?: Labels },
+  run: number,
+): VirtualApp | undefined {
+  const hasRun = (app: VirtualApp): boolean =>
+    app.status?.pods?.some((entry) => entry.uid === pod.uid && entry.run !== undefined && entry.run.number >= run) ??
+    false;
+  return apps.find(hasRun) ?? appSelecting(apps, pod.labels);
+}

@@ -1,0 +1,246 @@
+// What the schema cannot say about a VirtualApp. Each problem gives the field, the cause and the fix.
+import { isDeepStrictEqual } from "node:util";
+import { RE2JS } from "re2js";
+import { messageOf } from "./errors.ts";
+import { LIMITS } from "./limits.ts";
+import { lockName } from "./names.ts";
+import type { Resources } from "./predicate.ts";
+import { requirementsOf, type LabelSelector } from "./selector.ts";
+import { shardsOf } from "./subsets.ts";
+import type { AppSpec, Match } from "./virtualapp.ts";
+
+type Problems = Iterable<string>;
+
+const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+const LABEL_NAME = /^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/;
+const NAME_RULE = 'lower-case letters, digits, "-" and ".", starting and ending with a letter or digit';
+const LABEL_RULE = 'at most 63 letters, digits, "-", "_" and ".", starting and ending with a letter or digit';
+const MATCHERS = ["namespaceSelector", "namespaceRegex", "percent", "objectSelector"] as const;
+
+const quote = (value: string): string => JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);
+
+function isObjectName(name: string): boolean {
+  return name.length <= 253 && name.split(".").every((part) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(part));
+}
+
+function isLabelKey(key: string): boolean {
+  const slash = key.indexOf("/");
+  return LABEL_NAME.test(key.slice(slash + 1)) && (slash < 0 || isObjectName(key.slice(0, slash)));
+}
+
+export function* checkRange(field: string, value: number | undefined, min: number, max: number): Problems {
+  if (value !== undefined && (value < min || value > max)) {
+    yield `${field}: ${value} is out of range. Use a number from ${min} to ${max}.`;
+  }
+}
+
+function* checkSelector(field: string, selector: LabelSelector): Problems {
+  for (const { key, operator, values = [] } of requirementsOf(selector)) {
+    if (!isLabelKey(key)) yield `${field}: ${quote(key)} is not a label key. After any "prefix/", use ${LABEL_RULE}.`;
+    const wantsValues = operator === "In" || operator === "NotIn";
+    if (wantsValues && values.length === 0) yield `${field}: ${operator} on ${quote(key)} has no values. Add one.`;
+    if (!wantsValues && values.length > 0) yield `${field}: ${operator} on ${quote(key)} takes no values. Remove them.`;
+    for (const value of values) {
+      if (value !== "" && !LABEL_NAME.test(value))
+        yield `${field}: ${quote(value)} is not a label value. Use ${LABEL_RULE}.`;
+    }
+  }
+}
+
+function* checkResources(field: string, list: Resources[] = []): Problems {
+  for (const [index, entry] of list.entries()) {
+    for (const key of ["apiGroups", "resources"] as const) {
+      const at = `${field}[${index}].${key}`;
+      const names = entry[key];
+      const example =
+        key === "apiGroups"
+          ? '"apps", or "" for the core group, with no version'
+          : '"deployments"; subresources follow their parent';
+      if (names.length === 0) yield `${at}: is empty, so it covers nothing. List names, or "*".`;
+      if (names.includes("*") && names.length > 1) yield `${at}: "*" must stand alone. Remove it, or the other names.`;
+      for (const name of names) {
+        if (name === "*" || isObjectName(name) || (name === "" && key === "apiGroups")) continue;
+        yield `${at}: ${quote(name)} can never match. Use a lower-case name such as ${example}.`;
+      }
+    }
+  }
+}
+
+function* checkRegex(field: string, regex: string): Problems {
+  if (regex.length > LIMITS.regexLength) {
+    return yield `${field}: has ${regex.length} characters, and the limit is ${LIMITS.regexLength}. Use a namespaceSelector.`;
+  }
+  try {
+    if (RE2JS.compile(regex).programSize() > LIMITS.regexSize) {
+      yield `${field}: compiles to more than ${LIMITS.regexSize} instructions. Use smaller repeat counts.`;
+    }
+  } catch (error) {
+    yield `${field}: ${quote(regex)} does not parse (${quote(messageOf(error))}). Write it in Go's RE2 syntax.`;
+  }
+}
+
+function* checkMatches(field: string, entries: Match[] = []): Problems {
+  for (const [index, entry] of entries.entries()) {
+    const at = `${field}[${index}]`;
+    const given = MATCHERS.filter((matcher) => entry[matcher] !== undefined && entry[matcher] !== "");
+    if (given.length !== 1) {
+      yield `${at}: has ${given.join(" and ") || "no matcher"}. Give each entry exactly one of ${MATCHERS.join(", ")}.`;
+    }
+    if (entry.namespaceSelector) yield* checkSelector(`${at}.namespaceSelector`, entry.namespaceSelector);
+    if (entry.objectSelector) yield* checkSelector(`${at}.objectSelector`, entry.objectSelector);
+    if (entry.objectSelector && !entry.resources?.length) {
+      yield `${at}.resources: is missing. List the resources that the objectSelector applies to.`;
+    }
+    if (entry.namespaceRegex) yield* checkRegex(`${at}.namespaceRegex`, entry.namespaceRegex);
+    yield* checkRange(`${at}.percent`, entry.percent, 0, 100);
+    yield* checkResources(`${at}.resources`, entry.resources);
+  }
+}
+
+function* checkNames(field: string, items: { name: string }[]): Problems {
+  for (const [index, { name }] of items.entries()) {
+    if (name === "") yield `${field}[${index}].name: is empty. Give it a name.`;
+    else if (items.findIndex((item) => item.name === name) < index) {
+      yield `${field}[${index}].name: ${quote(name)} is used twice. Rename one of them.`;
+    }
+  }
+}
+
+function* checkRoute({ route = {} }: AppSpec): Problems {
+  const { subRules = [] } = route;
+  yield* checkMatches("spec.route.globalLimits", route.globalLimits);
+  yield* checkMatches("spec.route.sharedReads", route.sharedReads);
+  yield* checkResources("spec.route.subsetPublicResources", route.subsetPublicResources);
+  yield* checkNames("spec.route.subRules", subRules);
+  for (const [index, { match }] of subRules.entries()) {
+    if (match.length === 0) yield `spec.route.subRules[${index}].match: is empty. Add an entry, or remove the rule.`;
+    yield* checkMatches(`spec.route.subRules[${index}].match`, match);
+  }
+}
+
+function* checkSubsets(spec: AppSpec): Problems {
+  const { subsets = [] } = spec;
+  const rules = (spec.route?.subRules ?? []).map((rule) => rule.name);
+  const election = spec.configuration?.controller?.leaderElectionName;
+  const used = new Set<string>();
+  yield* checkNames("spec.subsets", subsets);
+  for (const [index, { name, labels, routeRules }] of subsets.entries()) {
+    const at = `spec.subsets[${index}]`;
+    if (name.length > LIMITS.subsetNameLength)
+      yield `${at}.name: is too long. Use at most ${LIMITS.subsetNameLength} characters.`;
+    else if (name && election && isObjectName(election) && !isObjectName(lockName(election, name))) {
+      yield `${at}.name: ${quote(name)} makes the invalid Lease name ${quote(lockName(election, name))}. Use ${NAME_RULE}, 253 in all.`;
+    }
+    if (spec.sharding && /^shard-\d+$/.test(name))
+      yield `${at}.name: ${quote(name)} is kept for a shard. Choose another name.`;
+    if (Object.keys(labels).length === 0)
+      yield `${at}.labels: is empty, so it would take every pod. Add a label of its pods.`;
+    yield* checkSelector(`${at}.labels`, { matchLabels: labels });
+    if (routeRules.length === 0) yield `${at}.routeRules: is empty. Name a rule from spec.route.subRules.`;
+    for (const [position, rule] of routeRules.entries()) {
+      const field = `${at}.routeRules[${position}]`;
+      if (!rules.includes(rule))
+        yield `${field}: there is no rule ${quote(rule)}. Add it to spec.route.subRules, or correct the name.`;
+      else if (used.has(rule)) yield `${field}: rule ${quote(rule)} is already used. Use each rule once.`;
+      used.add(rule);
+    }
+  }
+}
+
+function* checkConfiguration({ configuration = {} }: AppSpec): Problems {
+  const { controller, webhook, restConfigOverrides } = configuration;
+  const at = "spec.configuration.controller";
+  if (controller?.leaderElection) {
+    yield `${at}.leaderElection.lockName: is an old spelling. Write the lock's name in ${at}.leaderElectionName.`;
+  } else if (controller && !isObjectName(controller.leaderElectionName ?? "")) {
+    yield `${at}.leaderElectionName: ${quote(controller.leaderElectionName ?? "")} is not a Lease name. Give the name of the controller's lock (${NAME_RULE}).`;
+  }
+  if (controller?.leaderElectionNamespace && !DNS_LABEL.test(controller.leaderElectionNamespace)) {
+    yield `${at}.leaderElectionNamespace: ${quote(controller.leaderElectionNamespace)} is not a namespace name. Correct or remove it.`;
+  }
+  if (controller?.leaderElectionResources?.length === 0)
+    yield `${at}.leaderElectionResources: is empty. List one, or remove it.`;
+  if (webhook?.certDir === "")
+    yield "spec.configuration.webhook.certDir: is empty. Give the path where the certificate is mounted.";
+  yield* checkRange("spec.configuration.webhook.port", webhook?.port, 1, 65_535);
+  if (!/^[ -~]{0,256}$/.test(restConfigOverrides?.userAgentOrPrefix ?? "")) {
+    yield "spec.configuration.restConfigOverrides.userAgentOrPrefix: cannot be sent in a header. Use at most 256 printable ASCII characters.";
+  }
+}
+
+function* checkSharding(spec: AppSpec): Problems {
+  if (!spec.sharding) return;
+  const { shards, key, resources = [] } = spec.sharding;
+  const range = [...checkRange("spec.sharding.shards", shards, 1, LIMITS.shards)];
+  if (range.length > 0) return yield* range;
+  const election = spec.configuration?.controller?.leaderElectionName;
+  if (election && isObjectName(election) && !isObjectName(lockName(election, shardsOf(spec).at(-1) ?? ""))) {
+    yield "spec.configuration.controller.leaderElectionName: leaves no room for a shard's suffix. Use at most 242 characters.";
+  }
+  if (key === "Object" && resources.length === 0)
+    yield "spec.sharding.resources: is missing. List the resources to hash by name.";
+  if (key !== "Object" && resources.length > 0)
+    yield "spec.sharding.resources: has no effect. Set key: Object, or remove it.";
+  if (resources.some((entry) => [...entry.apiGroups, ...entry.resources].includes("*"))) {
+    yield 'spec.sharding.resources: "*" is not allowed here. Name each group and resource.';
+  }
+  yield* checkResources("spec.sharding.resources", resources);
+}
+
+function* checkSize(spec: AppSpec): Problems {
+  const { globalLimits = [], sharedReads = [], subRules = [] } = spec.route ?? {};
+  const matches = subRules.reduce(
+    (sum, rule) => sum + Math.max(rule.match.length, 1),
+    globalLimits.length + sharedReads.length,
+  );
+  const sizes = [
+    ["spec.subsets", spec.subsets?.length ?? 0, LIMITS.subsets, "subsets", "Use spec.sharding for an even split"],
+    ["spec.route", matches, LIMITS.matches, "match entries", "Label the namespaces, and select by label"],
+    ["spec", Buffer.byteLength(JSON.stringify(spec)), LIMITS.specBytes, "bytes", "Shorten its lists of values"],
+  ] as const;
+  for (const [field, size, limit, unit, fix] of sizes) {
+    if (size > limit) yield `${field}: has ${size} ${unit}, and the limit is ${limit}. ${fix}.`;
+  }
+}
+
+/** `spec` must fit the schema. With `before`, this is an update of that spec. */
+export function validateSpec(spec: AppSpec, before?: AppSpec): string[] {
+  const tooLarge = [...checkSize(spec)];
+  if (tooLarge.length > 0) return tooLarge;
+  const problems = [
+    ...checkSelector("spec.selector", spec.selector),
+    ...checkConfiguration(spec),
+    ...checkRoute(spec),
+    ...checkSubsets(spec),
+    ...checkSharding(spec),
+    ...checkRange(
+      "spec.rollout.progressDeadlineSeconds",
+      spec.rollout?.progressDeadlineSeconds,
+      1,
+      LIMITS.progressDeadlineSeconds,
+    ),
+  ];
+  if (requirementsOf(spec.selector).length === 0) {
+    problems.unshift(
+      "spec.selector: is empty, so it would select every pod. Add a label of the controller's pods under matchLabels.",
+    );
+  } else if (
+    before &&
+    !isDeepStrictEqual(requirementsOf(before.selector).toSorted(byKey), requirementsOf(spec.selector).toSorted(byKey))
+  ) {
+    problems.unshift("spec.selector: cannot be changed. Delete this VirtualApp and make a new one.");
+  }
+  return problems;
+}
+
+function byKey(a: { key: string }, b: { key: string }): number {
+  return a.key.localeCompare(b.key);
+}
+
+/** What is allowed, but probably not meant. */
+export function warnAboutSpec(spec: AppSpec): string[] {
+  const used = new Set(spec.subsets?.flatMap((subset) => subset.routeRules));
+  return (spec.route?.subRules ?? [])
+    .filter((rule) => !used.has(rule.name))
+    .map((rule) => `spec.route.subRules: no subset uses rule ${quote(rule.name)}, so it has no effect.`);
+}

@@ -1,0 +1,121 @@
+// The VirtualApp's spec: the one source of its TypeScript type and its CRD schema.
+import Type, { type Static } from "typebox";
+import { DEFAULT_PROGRESS_DEADLINE_SECONDS, LIMITS } from "./limits.ts";
+import { LOCK_RESOURCES } from "./lock.ts";
+import { anyObject, list, oneOf, stringMap, text, type Metadata } from "./schema.ts";
+import type { AppStatus } from "./status.ts";
+
+const { Optional } = Type;
+
+const selectorFields = {
+  matchLabels: Optional(stringMap("Labels that must all be present, with these values.")),
+  matchExpressions: Optional(
+    list(
+      Type.Object({
+        key: Type.String(),
+        operator: oneOf(["In", "NotIn", "Exists", "DoesNotExist"]),
+        values: Optional(Type.Array(Type.String())),
+      }),
+      "Requirements that must all be met.",
+    ),
+  ),
+};
+
+const resources = Type.Object({
+  apiGroups: list(Type.String(), 'API groups. "" is the core group; a lone "*" is any.'),
+  resources: list(Type.String(), 'Plural names. A lone "*" is any. Subresources follow their parent.'),
+});
+
+const match = Type.Object(
+  {
+    namespaceSelector: Optional(Type.Object(selectorFields, { description: "Namespaces with these labels." })),
+    namespaceRegex: Optional(text("Namespaces whose name matches. Go's dialect, unanchored.")),
+    percent: Optional(
+      Type.Integer({ description: "A stable share of the namespaces, from 0 to 100. Raising it only adds some." }),
+    ),
+    objectSelector: Optional(
+      Type.Object(selectorFields, { description: "Objects with these labels. Needs resources." }),
+    ),
+    resources: Optional(list(resources, "The resources that this entry covers. Absent means all.")),
+  },
+  { description: "Exactly one of namespaceSelector, namespaceRegex, percent and objectSelector." },
+);
+
+const controller = Type.Object(
+  {
+    leaderElectionName: Optional(text("Required. The name of the controller's lock.")),
+    leaderElectionNamespace: Optional(text("Only an object in this namespace is the lock.")),
+    leaderElectionResources: Optional(list(oneOf(LOCK_RESOURCES), "Only an object of these resources is the lock.")),
+    // Declared so that the refusal can name the field that replaced it.
+    leaderElection: Optional(anyObject<object>("Refused. Use leaderElectionName.")),
+  },
+  { description: "The controller's election. Leave it out for a controller that has none." },
+);
+
+const configuration = Type.Object({
+  controller: Optional(controller),
+  webhook: Optional(
+    Type.Object(
+      {
+        certDir: text("The mount that holds tls.crt and tls.key, or cert.pem and key.pem."),
+        port: Type.Integer({ description: "The port of the controller's webhook server." }),
+      },
+      { description: "Sends each admission request to the subset that owns its object." },
+    ),
+  ),
+  restConfigOverrides: Optional(
+    Type.Object({ userAgentOrPrefix: Optional(text("Replaces the User-Agent, or goes before it if it ends in /.")) }),
+  ),
+});
+
+const route = Type.Object({
+  globalLimits: Optional(list(match, "Bounds on every subset. An object must meet all that cover its resource.")),
+  subRules: Optional(
+    list(Type.Object({ name: Type.String(), match: Type.Array(match) }), "Named rules, for subsets to use."),
+  ),
+  sharedReads: Optional(list(match, "Objects that every subset can list and watch, while one owns them.")),
+  subsetPublicResources: Optional(list(resources, "Resources open to every subset, unless an entry names them.")),
+  subsetDefaultOnlyUserAgents: Optional(list(Type.String(), "Clients that are served only in the default subset.")),
+});
+
+const subset = Type.Object({
+  name: text("The subset's lock is <leaderElectionName>---<name>."),
+  labels: stringMap("A pod is in the first subset whose labels it all has."),
+  routeRules: list(Type.String(), "Names in route.subRules. The first subset that matches an object owns it."),
+});
+
+const sharding = Type.Object(
+  {
+    shards: Type.Integer({ description: `How many shards, from 1 to ${LIMITS.shards}.` }),
+    key: Optional(oneOf(["Namespace", "Object"], "What is hashed. The default is Namespace.")),
+    resources: Optional(list(resources, "With key Object: the resources that are hashed by namespace and name.")),
+  },
+  { description: "Divides the default subset, and its pods, into shards." },
+);
+
+const rollout = Type.Object({
+  paused: Optional(Type.Boolean({ description: "No further pod is restarted." })),
+  progressDeadlineSeconds: Optional(
+    Type.Integer({
+      description: `How long one pod may take before the roll is Stalled. The default is ${DEFAULT_PROGRESS_DEADLINE_SECONDS}.`,
+    }),
+  ),
+  evictOnBackoff: Optional(
+    Type.Boolean({ description: "Evict a pod whose restart the kubelet would delay past the deadline." }),
+  ),
+  resync: Optional(text("A new value restarts every pod, one at a time.")),
+});
+
+export const specSchema = Type.Object({
+  selector: Type.Object(selectorFields, { description: "The app's pods, in this namespace. It cannot be changed." }),
+  configuration: Optional(configuration),
+  route: Optional(route),
+  subsets: Optional(list(subset, "Groups of pods, each with its own view and lock. The rest are the default subset.")),
+  sharding: Optional(sharding),
+  rollout: Optional(rollout),
+});
+
+export type Match = Static<typeof match>;
+export type Subset = Static<typeof subset>;
+export type AppSpec = Static<typeof specSchema>;
+export type VirtualApp = { metadata: Metadata; spec: AppSpec; status?: AppStatus };
