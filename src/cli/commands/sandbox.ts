@@ -1,0 +1,85 @@
+import { existsSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import type { Command } from "commander";
+import { execa } from "execa";
+import { messageOf, UserError } from "../../api/errors.ts";
+import { entering, isRunning, requireRunning, sandboxEnv } from "../../sandbox/enclosure.ts";
+import { requireHost } from "../../sandbox/host.ts";
+import { loadArchive } from "../../sandbox/images.ts";
+import { interruptible, statusOf } from "../../sandbox/interrupt.ts";
+import { down, up } from "../../sandbox/lifecycle.ts";
+import { loadMesh } from "../../sandbox/mesh.ts";
+
+/** Every chunk of the bundle lies directly in dist/. */
+export const PACKAGE_ROOT = fileURLToPath(new URL("..", import.meta.url)).replace(/\/$/, "");
+
+export function say(line: string): void {
+  process.stderr.write(`${line}\n`);
+}
+
+export function addSandboxCommands(program: Command): void {
+  const sandbox = program
+    .command("sandbox")
+    .description("a real one-node cluster on this machine (Linux, as root)")
+    .hook("preAction", requireHost);
+
+  sandbox
+    .command("up")
+    .description("install what is missing, start the cluster and install the mesh")
+    .option("--no-mesh", "start a bare cluster")
+    .action(({ mesh }: { mesh: boolean }) =>
+      interruptible(async (signal) => {
+        const enclosure = await up({ meshFrom: mesh ? PACKAGE_ROOT : undefined, say, signal });
+        await enclosure.detach();
+        say('✓ The sandbox is up. Try "ctrlmesh sandbox exec -- kubectl get pods -A".');
+      }),
+    );
+
+  sandbox
+    .command("exec")
+    .description("run a command in the sandbox, with kubectl, KUBECONFIG and AUDIT_LOG")
+    .usage("-- <command...>")
+    .argument("<command...>")
+    .action(exec);
+
+  sandbox.command("load").description("import an image archive").argument("<file.tar>").action(load);
+
+  sandbox
+    .command("reload")
+    .description("rebuild the mesh's image from this package, install it and restart the manager")
+    .action(async () => {
+      await requireRunning();
+      await loadMesh(PACKAGE_ROOT);
+      say("✓ The mesh is reloaded. Pods that were injected earlier keep their proxy until it restarts.");
+    });
+
+  sandbox
+    .command("down")
+    .description("end the cluster and remove its state")
+    .action(async () => {
+      const wasRunning = await isRunning();
+      await down();
+      say(wasRunning ? "✓ The sandbox is down." : "✓ No sandbox was running.");
+    });
+}
+
+async function exec(command: string[]): Promise<void> {
+  await requireRunning();
+  // The terminal sends Ctrl-C to the command too, and it decides what that means.
+  process.on("SIGINT", () => {});
+  const options = { env: sandboxEnv(), extendEnv: false, stdio: "inherit", reject: false } as const;
+  const { exitCode, signal } = await execa(...entering(command), options);
+  process.exitCode = signal === undefined ? (exitCode ?? 1) : statusOf(signal as NodeJS.Signals);
+}
+
+async function load(file: string): Promise<void> {
+  await requireRunning();
+  if (!existsSync(file)) throw new UserError(`${file} does not exist. Name an archive, as "docker save" writes.`);
+  try {
+    await loadArchive(file);
+  } catch (error) {
+    const cause = messageOf(error).split("\n").at(-1);
+    throw new UserError(`${file} could not be imported (${cause}). Name an archive, as "docker save" writes.`);
+  }
+  say(`✓ ${file} is loaded.`);
+}

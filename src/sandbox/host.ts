@@ -1,0 +1,93 @@
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rename, rm, symlink } from "node:fs/promises";
+import { execa } from "execa";
+import { UserError } from "../api/errors.ts";
+import { CACHE, CNI_PLUGINS, CONDA_PACKAGES, type Say, TOOLS, TOOLS_PATH } from "./paths.ts";
+
+/** Each Debian package, with a program by which any other build of it (Docker's containerd, say) counts too. */
+const DEBIAN_PROGRAMS = {
+  containerd: "ctr",
+  runc: "runc",
+  iptables: "iptables",
+  conntrack: "conntrack",
+  iproute2: "ip",
+  openssl: "openssl",
+  "util-linux": "nsenter",
+};
+
+export const SYSTEM_PATH = `${process.env.PATH}:/usr/sbin:/sbin`;
+
+function onPath(program: string): boolean {
+  return SYSTEM_PATH.split(":").some((folder) => existsSync(`${folder}/${program}`));
+}
+
+/** What this machine lacks for a sandbox, as the end of the sentence "The sandbox needs ...". */
+export function unmetNeed(): string | undefined {
+  if (process.platform !== "linux") return `Linux, and this is ${process.platform}`;
+  if (process.getuid?.() !== 0) return "root, since it runs a kubelet: try again with sudo";
+  if (!existsSync(TOOLS_PATH) && !onPath("micromamba")) {
+    return "micromamba on PATH, to install Kubernetes from conda-forge: see https://mamba.readthedocs.io";
+  }
+  return undefined;
+}
+
+export function requireHost(): void {
+  const need = unmetNeed();
+  if (need === undefined) return;
+  throw new UserError(
+    `The sandbox needs ${need}.\n  To use a cluster that you have already, run "ctrlmesh install --image REF".`,
+  );
+}
+
+export async function installMissing(say: Say): Promise<void> {
+  await mkdir(CACHE, { recursive: true });
+  // Both end before a failure is told, so that no installer is left running.
+  const results = await Promise.allSettled([installFromDebian(say), installFromConda(say)]);
+  for (const result of results) if (result.status === "rejected") throw result.reason;
+}
+
+async function installFromDebian(say: Say): Promise<void> {
+  const missing = Object.entries(DEBIAN_PROGRAMS).flatMap(([name, program]) => (onPath(program) ? [] : [name]));
+  if (!existsSync(`${CNI_PLUGINS}/bridge`)) missing.push("containernetworking-plugins");
+  // By package, since the program of the same name from "busybox" is not static.
+  const busybox = await execa("dpkg-query", ["-Wf", "${db:Status-Status}", "busybox-static"], { reject: false });
+  if (busybox.stdout !== "installed") missing.push("busybox-static");
+  if (missing.length === 0) return;
+
+  if (!onPath("apt-get")) throw new UserError(`The sandbox needs Debian or Ubuntu, for ${missing.join(", ")}.`);
+  say(`Installing with apt-get: ${missing.join(", ")}`);
+  await install("apt-get", ["update"]);
+  await install("apt-get", ["install", "--yes", "--no-install-recommends", ...missing]);
+}
+
+async function installFromConda(say: Say): Promise<void> {
+  if (existsSync(TOOLS_PATH)) return;
+  say(`Installing from conda-forge into ${CACHE}: ${CONDA_PACKAGES.join(", ")}`);
+  await rm(TOOLS, { recursive: true, force: true });
+  const where = ["--root-prefix", `${CACHE}/mamba`, "--prefix", TOOLS];
+  await install("micromamba", [
+    "create",
+    "--yes",
+    ...where,
+    "--override-channels",
+    "-c",
+    "conda-forge",
+    ...CONDA_PACKAGES,
+  ]);
+
+  // TOOLS_PATH appears last and at once, so an interrupted install is done again.
+  const staged = `${TOOLS_PATH}.new`;
+  await mkdir(staged);
+  for (const program of await readdir(`${TOOLS}/bin`)) {
+    if (/^(kube|etcd)/.test(program)) await symlink(`../bin/${program}`, `${staged}/${program}`);
+  }
+  await rename(staged, TOOLS_PATH);
+}
+
+async function install(program: string, args: string[]): Promise<void> {
+  const env = { DEBIAN_FRONTEND: "noninteractive", PATH: SYSTEM_PATH };
+  const { failed, all } = await execa(program, args, { env, all: true, reject: false, stdin: "ignore" });
+  if (!failed) return;
+  const tail = (all ?? "").split("\n").slice(-15).join("\n");
+  throw new UserError(`"${program} ${args.join(" ")}" failed. Mend what it reports, then try again:\n${tail}`);
+}

@@ -1,0 +1,113 @@
+// Images without Docker: a layer is a tar of files, and an image is a tar of layers with two JSON files.
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync } from "node:fs";
+import { copyFile, cp, mkdir, mkdtemp, rename, rm, symlink, writeFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { execa } from "execa";
+import { inside } from "./enclosure.ts";
+import { BUSYBOX, CONTROLLER_IMAGE, MESH_IMAGE, PAUSE_IMAGE, STATE, TOOLS } from "./paths.ts";
+
+export type Layer = { tar: string; digest: string };
+export type Image = { name: string; layers: Layer[]; entrypoint: string[]; user?: string; env?: string[] };
+
+const BIN = "/usr/local/bin";
+const NON_ROOT = "65532:65532";
+
+export async function loadArchive(file: string): Promise<void> {
+  await inside(["ctr", "images", "import", resolve(file)]);
+}
+
+export async function loadImage({ name, layers, entrypoint, user = NON_ROOT, env = [] }: Image): Promise<void> {
+  await withScratch(async (folder) => {
+    const config = {
+      architecture: process.arch === "x64" ? "amd64" : process.arch,
+      os: "linux",
+      config: { Entrypoint: entrypoint, User: user, Env: [`PATH=${BIN}:/usr/bin:/bin`, ...env] },
+      rootfs: { type: "layers", diff_ids: layers.map(({ digest }) => `sha256:${digest}`) },
+    };
+    const manifest = { Config: "config.json", RepoTags: [name], Layers: layers.map(({ digest }) => digest) };
+    await writeFile(`${folder}/config.json`, JSON.stringify(config));
+    await writeFile(`${folder}/manifest.json`, JSON.stringify([manifest]));
+    for (const { tar, digest } of layers) await symlink(tar, `${folder}/${digest}`);
+    const members = ["manifest.json", "config.json", ...manifest.Layers];
+    await inside(["sh", "-c", 'tar --create --dereference "$@" | ctr images import -', "sh", ...members], {
+      cwd: folder,
+    });
+  });
+}
+
+/** Makes a layer of what `fill` puts in an empty root. The same files give the same digest, and any user can read them. */
+export async function makeLayer(tar: string, fill: (root: string) => Promise<void>): Promise<Layer> {
+  await withScratch(async (root) => {
+    await fill(root);
+    await mkdir(dirname(tar), { recursive: true });
+    await execa`tar --create --file ${tar}.new --directory ${root} --sort=name --mtime=@0
+      --owner=0 --group=0 --numeric-owner --mode=u+rw,go=u-w .`;
+    await rename(`${tar}.new`, tar);
+  });
+  return layerOf(tar);
+}
+
+/** One program in /usr/local/bin with the libraries that it loads, kept for as long as the tools are. */
+export async function programLayer(program: string): Promise<Layer> {
+  const name = program.split("/").at(-1);
+  const tar = `${TOOLS}/layers/${name}.tar`;
+  if (existsSync(tar)) return layerOf(tar);
+  return makeLayer(tar, async (root) => {
+    await place(program, `${root}${BIN}/${name}`);
+    // conda-forge's programs look in ../lib, so their libraries move with them.
+    for (const library of await librariesOf(program)) await place(library, root + library.replace(TOOLS, "/usr/local"));
+  });
+}
+
+export async function loadPauseImage(): Promise<void> {
+  const layers = [await programLayer(BUSYBOX)];
+  // As pid 1, sleep alone would ignore SIGTERM.
+  const script = "trap exit TERM; busybox sleep inf & wait";
+  await loadImage({ name: PAUSE_IMAGE, layers, entrypoint: [`${BIN}/busybox`, "sh", "-c", script] });
+}
+
+export async function loadControllerImage(): Promise<void> {
+  const layers = [await programLayer(`${TOOLS}/bin/kube-controller-manager`)];
+  await loadImage({ name: CONTROLLER_IMAGE, layers, entrypoint: [`${BIN}/kube-controller-manager`] });
+}
+
+/** The same contract as deploy/Dockerfile. */
+export async function loadMeshImage(dist: string, name = MESH_IMAGE): Promise<void> {
+  await withScratch(async (folder) => {
+    const app = await makeLayer(`${folder}/app.tar`, async (root) => {
+      await cp(dist, `${root}/app/dist`, { recursive: true });
+      await writeFile(`${root}/app/package.json`, JSON.stringify({ type: "module" }));
+    });
+    const layers = [await programLayer(`${TOOLS}/bin/node`), await programLayer(BUSYBOX), app];
+    await loadImage({ name, layers, entrypoint: [`${BIN}/node`, "/app/dist/ctrlmesh.js"] });
+  });
+}
+
+async function librariesOf(program: string): Promise<string[]> {
+  const own = (await execa("ldd", [program], { reject: false })).stdout;
+  // conda-forge's Go programs need the loader even though ldd calls them static.
+  const loader = (await execa("ldd", ["/bin/sh"])).stdout.match(/\/\S*ld-linux\S*/g) ?? [];
+  return [...new Set([...(own.match(/(?<=\s)\/\S+/g) ?? []), ...loader].map((path) => resolve(path)))];
+}
+
+async function place(from: string, to: string): Promise<void> {
+  await mkdir(dirname(to), { recursive: true });
+  await copyFile(from, to);
+}
+
+async function layerOf(tar: string): Promise<Layer> {
+  const hash = createHash("sha256");
+  await pipeline(createReadStream(tar, { highWaterMark: 1 << 20 }), hash);
+  return { tar, digest: hash.digest("hex") };
+}
+
+async function withScratch(work: (folder: string) => Promise<void>): Promise<void> {
+  const folder = await mkdtemp(`${STATE}/image-`);
+  try {
+    await work(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

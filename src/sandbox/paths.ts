@@ -1,0 +1,41 @@
+// Only root runs a sandbox, and a machine has one, so these do not depend on HOME, which sudo may change.
+
+export const CACHE = process.env.CTRLMESH_CACHE ?? "/var/cache/ctrlmesh";
+export const HOME = "/var/lib/ctrlmesh";
+/** Held for as long as any process of the sandbox lives. */
+export const LOCK = `${HOME}/sandbox.lock`;
+export const PID_FILE = `${HOME}/sandbox.pid`;
+
+/** All that one sandbox writes. It goes when the sandbox does. */
+export const STATE = `${HOME}/sandbox`;
+export const KUBECONFIG = `${STATE}/kubeconfig`;
+export const AUDIT_LOG = `${STATE}/audit.log`;
+export const LOGS = `${STATE}/log`;
+/** The API as its administrator. A file, so it can be reached from outside the sandbox's network. */
+export const API_SOCKET = `${STATE}/api.sock`;
+
+// The sandbox has a /run of its own: these exist only inside.
+export const INSIDE_MARK = "/run/ctrlmesh-sandbox";
+export const CONTAINERD_SOCKET = "/run/containerd/containerd.sock";
+
+export const CONDA_PACKAGES = ["kubernetes=1.34.3", "etcd=3.4.16", "nodejs=24.16.0"];
+/** Named after its contents, so that a change of version installs afresh. */
+export const TOOLS = `${CACHE}/${CONDA_PACKAGES.join("_").replaceAll("=", "-")}`;
+/** Only what the sandbox runs is linked here. The rest of TOOLS would hide the caller's own node and openssl. */
+export const TOOLS_PATH = `${TOOLS}/path`;
+export const BUSYBOX = "/bin/busybox";
+export const CNI_PLUGINS = "/usr/lib/cni";
+
+export const NODE_NAME = "node1";
+export const NODE_IP = "10.244.0.1";
+export const POD_RANGE = "10.244.0.0/24";
+export const SERVICE_RANGE = "10.96.0.0/24";
+export const API_SERVICE_IP = "10.96.0.1";
+export const API_URL = `https://${NODE_IP}:6443`;
+
+export const PAUSE_IMAGE = "localhost/pause:1";
+export const CONTROLLER_IMAGE = "localhost/kcm:1";
+export const MESH_IMAGE = "localhost/ctrlmesh:dev";
+
+/** Takes one line of progress. */
+export type Say = (line: string) => void;
