@@ -92,7 +92,6 @@ export type SidecarConfig = {
   /** The API server, as the controller would have found it. An IPv6 host has no brackets. */
   upstream: { host: string; port: number };
   logLevel: LogLevel;
-  trustClusterCa: boolean;
   /** The probes that the controller had before injection. */
   probes: OwnProbes;
 };
@@ -107,9 +106,11 @@ export const SIDECAR_ENV = {
   apiPort: "CTRLMESH_API_PORT",
   probePort: "CTRLMESH_PROBE_PORT",
   logLevel: "CTRLMESH_LOG_LEVEL",
-  trustClusterCa: "CTRLMESH_TRUST_CLUSTER_CA",
   probes: "CTRLMESH_ORIGINAL_PROBES",
 } as const;
+
+/** Each is `true` or absent. */
+export const INIT_ENV = { trustClusterCa: "CTRLMESH_TRUST_CLUSTER_CA", copyTools: "CTRLMESH_COPY_TOOLS" } as const;
 
 export const API_HOST_ENV = "KUBERNETES_SERVICE_HOST";
 export const API_PORT_ENV = "KUBERNETES_SERVICE_PORT";
@@ -117,6 +118,11 @@ export const API_PORT_ENV = "KUBERNETES_SERVICE_PORT";
 /** Carries the value that the controller's `envFrom[index]` gives to a variable, if it gives one. */
 export function envFromName(variable: string, index: number): string {
   return `CTRLMESH_${variable}_FROM_${index}`;
+}
+
+export function envFromIndex(name: string, variable: string): number | undefined {
+  const index = Number(name.slice(name.lastIndexOf("_") + 1));
+  return name === envFromName(variable, index) ? index : undefined;
 }
 
 /** JSON with no dollar sign, so that the kubelet finds no `$(VAR)` to expand in it. */
@@ -152,17 +158,13 @@ export function readSidecarConfig(env: Env): SidecarConfig {
       port: port(env, winningName(env, API_PORT_ENV)),
     },
     logLevel,
-    trustClusterCa: env[SIDECAR_ENV.trustClusterCa] === "true",
     probes: JSON.parse(env[SIDECAR_ENV.probes] ?? "{}") as OwnProbes,
   };
 }
 
 /** As in the kubelet, the last `envFrom` source that has the variable beats the cluster's own value. */
 function winningName(env: Env, variable: string): string {
-  const indexes = Object.keys(env)
-    .map((name) => ({ name, index: Number(name.slice(name.lastIndexOf("_") + 1)) }))
-    .filter(({ name, index }) => name === envFromName(variable, index) && env[name])
-    .map(({ index }) => index);
+  const indexes = Object.keys(env).flatMap((name) => (env[name] ? (envFromIndex(name, variable) ?? []) : []));
   return indexes.length === 0 ? variable : envFromName(variable, Math.max(...indexes));
 }
 

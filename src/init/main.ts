@@ -1,0 +1,23 @@
+import { messageOf } from "../api/errors.ts";
+import { INIT_CONTAINER } from "../api/names.ts";
+import { CONTROLLER_PATHS, INIT_ENV, SIDECAR_PATHS } from "../api/sidecar.ts";
+import { preparePod } from "./prepare.ts";
+
+const IMAGE_BUSYBOX = "/usr/local/bin/busybox";
+
+export async function runInit(): Promise<void> {
+  try {
+    await preparePod({
+      paths: SIDECAR_PATHS,
+      linkTarget: CONTROLLER_PATHS.serviceAccount,
+      trustClusterCa: process.env[INIT_ENV.trustClusterCa] === "true",
+      busybox: process.env[INIT_ENV.copyTools] === "true" ? IMAGE_BUSYBOX : undefined,
+    });
+  } catch (error) {
+    console.error(
+      `${INIT_CONTAINER} could not prepare the pod: ${messageOf(error)}. ` +
+        `It runs only in a pod that ctrlmesh injected, and needs that pod's volumes.`,
+    );
+    process.exitCode = 1;
+  }
+}

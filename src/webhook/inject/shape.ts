@@ -1,0 +1,81 @@
+// The API server has checked what the webhook gets, but nothing has checked a file.
+import Type, { type TObject, type TProperties } from "typebox";
+import { Compile } from "typebox/compile";
+import { UserError } from "../../api/errors.ts";
+import type { Pod } from "./pod.ts";
+
+const text = Type.String();
+const integer = Type.Integer();
+const texts = Type.Array(text);
+const textMap = Type.Record(text, text);
+
+function object(required: TProperties, optional: TProperties = {}): TObject {
+  const entries = Object.entries(optional).map(([name, schema]) => [name, Type.Optional(schema)]);
+  return Type.Object({ ...required, ...Object.fromEntries(entries) });
+}
+
+const port = Type.Union([integer, text]);
+const probe = object(
+  {},
+  {
+    httpGet: object({ port }, { path: text, httpHeaders: Type.Array(object({ name: text }, { value: text })) }),
+    tcpSocket: object({ port }),
+    grpc: object({ port: integer }, { service: text }),
+    exec: object({ command: Type.Array(text, { minItems: 1 }) }),
+    initialDelaySeconds: integer,
+    periodSeconds: integer,
+    timeoutSeconds: integer,
+    failureThreshold: integer,
+  },
+);
+
+const container = object(
+  { name: text },
+  {
+    env: Type.Array(object({ name: text }, { value: text })),
+    envFrom: Type.Array(object({}, { prefix: text })),
+    ports: Type.Array(object({ containerPort: integer })),
+    volumeMounts: Type.Array(object({ name: text, mountPath: text })),
+    command: texts,
+    args: texts,
+    livenessProbe: probe,
+    startupProbe: probe,
+    securityContext: object({}, { runAsUser: integer, runAsGroup: integer }),
+  },
+);
+
+const spec = object(
+  { containers: Type.Array(container, { minItems: 1 }) },
+  {
+    initContainers: Type.Array(container),
+    volumes: Type.Array(object({ name: text })),
+    imagePullSecrets: Type.Array(object({})),
+    securityContext: object({}, { runAsUser: integer, runAsGroup: integer }),
+    hostNetwork: Type.Boolean(),
+    automountServiceAccountToken: Type.Boolean(),
+  },
+);
+
+const metadata = object({}, { labels: textMap, annotations: textMap, ownerReferences: Type.Array(object({})) });
+const validator = Compile(object({ spec }, { metadata }));
+
+/** `path` is where the pod stands in its object, for the message. */
+export function asPod(value: unknown, path: string[] = []): Pod {
+  const plain = withoutNulls(value);
+  if (validator.Check(plain)) return value as Pod;
+  const [error] = validator.Errors(plain);
+  const field = [...path, ...(error?.instancePath.split("/").slice(1) ?? [])]
+    .map((step) => (/^\d+$/.test(step) ? `[${step}]` : `.${step.replaceAll("~1", "/").replaceAll("~0", "~")}`))
+    .join("")
+    .slice(1);
+  const fix = error?.message === "must be string" ? "Put the value in quotes" : "Correct that field";
+  throw new UserError(`${field || "the pod"} ${error?.message}. ${fix}.`);
+}
+
+/** Kubernetes reads a null field as an absent one. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== "object" || value === null) return value;
+  const entries = Object.entries(value).filter(([, field]) => field !== null);
+  return Object.fromEntries(entries.map(([name, field]) => [name, withoutNulls(field)]));
+}

@@ -1,0 +1,65 @@
+// From an admission request to its answer.
+import jsonPatch, { type Operation } from "fast-json-patch";
+import { UserError } from "../api/errors.ts";
+import { ANNOTATIONS } from "../api/names.ts";
+import { injectPod } from "./inject/inject.ts";
+import type { Pod } from "./inject/pod.ts";
+import { asPod } from "./inject/shape.ts";
+import type { Skip } from "./inject/skip.ts";
+import type { InjectionSettings } from "./settings.ts";
+import { reviewResource } from "./validate.ts";
+
+export type AdmissionRequest = {
+  uid: string;
+  kind: { group?: string; kind: string };
+  operation: string;
+  subResource?: string;
+  namespace?: string;
+  name?: string;
+  object?: unknown;
+  oldObject?: unknown;
+};
+
+export type Decision = { allowed: true; patch: Operation[]; warnings: string[] } | Denial;
+type Denial = { allowed: false; message: string; warnings: string[] };
+
+export function reviewPod(request: AdmissionRequest, settings: InjectionSettings): Decision {
+  const { kind, operation, subResource, namespace, object } = request;
+  // A pod's containers can be set only as it is made.
+  if (kind.group || kind.kind !== "Pod" || operation !== "CREATE" || subResource) return allow();
+  try {
+    const pod = asPod(object);
+    const injection = injectPod(pod, settings, { namespace });
+    if (injection.kind === "unchanged") return allow();
+    if (injection.kind === "skipped") return leaveAlone(pod, injection);
+    return allow(jsonPatch.compare(pod, injection.pod), injection.warnings);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return { allowed: false, message: `${podTitle(request)} cannot be injected: ${error.message}`, warnings: [] };
+  }
+}
+
+export function reviewObject({ kind, operation, object, oldObject }: AdmissionRequest): Decision {
+  const { problems, warnings } = reviewResource({
+    kind: kind.kind,
+    operation,
+    object,
+    oldObject: oldObject ?? undefined,
+  });
+  return problems.length === 0 ? allow([], warnings) : { allowed: false, message: problems.join("\n"), warnings };
+}
+
+function leaveAlone(pod: Pod, { reason, message }: Skip): Decision {
+  if (reason === "SystemNamespace") return allow();
+  const annotations = { ...pod.metadata?.annotations, [ANNOTATIONS.skipped]: `${reason}: ${message}` };
+  const patch = jsonPatch.compare(pod, { ...pod, metadata: { ...pod.metadata, annotations } });
+  return allow(patch, reason === "OptedOut" ? [] : [`ctrlmesh did not inject this pod: ${message}`]);
+}
+
+function allow(patch: Operation[] = [], warnings: string[] = []): Decision {
+  return { allowed: true, patch, warnings };
+}
+
+function podTitle({ namespace, name, object }: AdmissionRequest): string {
+  return `Pod ${namespace}/${name || `${(object as Partial<Pod> | null)?.metadata?.generateName ?? ""}*`}`;
+}

@@ -1,0 +1,60 @@
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import Type from "typebox";
+import { Compile } from "typebox/compile";
+import { type AdmissionRequest, type Decision, reviewObject, reviewPod } from "./review.ts";
+import type { InjectionSettings } from "./settings.ts";
+
+export { DEFAULT_INJECTION_SETTINGS, type InjectionSettings } from "./settings.ts";
+
+export type WebhookOptions = {
+  injection: InjectionSettings;
+  log: Record<"debug" | "error", (fields: object, message: string) => void>;
+};
+
+/** The API server takes objects of up to 3 MiB, and the review of an update holds two. */
+const BODY_LIMIT_MIB = 7;
+const REVIEW = { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview" };
+
+const reviewShape = Compile(
+  Type.Object({
+    apiVersion: Type.Literal(REVIEW.apiVersion),
+    request: Type.Object({ uid: Type.String(), operation: Type.String(), kind: Type.Object({ kind: Type.String() }) }),
+  }),
+);
+
+export function addWebhookRoutes(app: FastifyInstance, { injection, log }: WebhookOptions): void {
+  const errorHandler = (error: FastifyError, { url }: FastifyRequest, reply: FastifyReply): void => {
+    const code = error.statusCode ?? 500;
+    if (code >= 500) log.error({ err: error, url }, "an admission review failed");
+    refuse(reply, code, code === 413 ? `an AdmissionReview may be at most ${BODY_LIMIT_MIB} MiB` : error.message);
+  };
+
+  const serve = (path: string, decide: (request: AdmissionRequest) => Decision): void => {
+    app.post(path, { bodyLimit: BODY_LIMIT_MIB * 2 ** 20, errorHandler }, ({ body }, reply) => {
+      if (!reviewShape.Check(body))
+        return refuse(reply, 400, `the body must be an ${REVIEW.apiVersion} ${REVIEW.kind}`);
+      const request: AdmissionRequest = body.request;
+      const decision = decide(request);
+      const { kind, namespace, name } = request;
+      log.debug({ kind: kind.kind, namespace, name, allowed: decision.allowed }, "reviewed");
+      void reply.send({ ...REVIEW, response: { uid: request.uid, ...responseOf(decision) } });
+    });
+  };
+
+  serve("/inject", (request) => reviewPod(request, injection));
+  serve("/validate", reviewObject);
+}
+
+function responseOf(decision: Decision): object {
+  const { allowed, warnings } = decision;
+  const common = { allowed, ...(warnings.length > 0 && { warnings }) };
+
+  if (!decision.allowed) return { ...common, status: { code: 400, reason: "BadRequest", message: decision.message } };
+  if (decision.patch.length === 0) return common;
+  return { ...common, patchType: "JSONPatch", patch: Buffer.from(JSON.stringify(decision.patch)).toString("base64") };
+}
+
+/** As a Status, whose message the API server passes on to its own caller. */
+function refuse(reply: FastifyReply, code: number, message: string): void {
+  void reply.code(code).send({ apiVersion: "v1", kind: "Status", status: "Failure", code, message });
+}
