@@ -45,6 +45,7 @@ export type PodSpec = {
   os?: { name?: string };
   nodeSelector?: Record<string, string>;
   serviceAccountName?: string;
+  serviceAccount?: string;
   automountServiceAccountToken?: boolean;
 };
 

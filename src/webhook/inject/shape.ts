@@ -59,17 +59,25 @@ const spec = object(
 const metadata = object({}, { labels: textMap, annotations: textMap, ownerReferences: Type.Array(object({})) });
 const validator = Compile(object({ spec }, { metadata }));
 
+export class FieldError extends UserError {
+  readonly path: string[];
+
+  constructor(path: string[], cause: string) {
+    const field = path.map((step) => (/^\d+$/.test(step) ? `[${step}]` : `.${step}`)).join("");
+    const fix = cause === "must be string" ? "Put the value in quotes" : "Correct that field";
+    super(`${field.slice(1) || "the pod"} ${cause}. ${fix}.`);
+    this.path = path;
+  }
+}
+
 /** `path` is where the pod stands in its object, for the message. */
 export function asPod(value: unknown, path: string[] = []): Pod {
   const plain = withoutNulls(value);
   if (validator.Check(plain)) return value as Pod;
   const [error] = validator.Errors(plain);
-  const field = [...path, ...(error?.instancePath.split("/").slice(1) ?? [])]
-    .map((step) => (/^\d+$/.test(step) ? `[${step}]` : `.${step.replaceAll("~1", "/").replaceAll("~0", "~")}`))
-    .join("")
-    .slice(1);
-  const fix = error?.message === "must be string" ? "Put the value in quotes" : "Correct that field";
-  throw new UserError(`${field || "the pod"} ${error?.message}. ${fix}.`);
+  const steps = error?.instancePath.split("/").slice(1) ?? [];
+  const fieldPath = [...path, ...steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"))];
+  throw new FieldError(fieldPath, error?.message ?? "is not valid");
 }
 
 /** Kubernetes reads a null field as an absent one. */

@@ -1,0 +1,80 @@
+import { isNode, LineCounter, parseDocument, type YAMLError } from "yaml";
+import { UserError } from "../../api/errors.ts";
+import { oneLine } from "../output.ts";
+import { type Piece, splitDocuments } from "./documents.ts";
+import { isRecord, SyntaxProblem, valueOf } from "./values.ts";
+
+/** Integers beyond 2^53 are bigints. Parts may be shared through anchors: copy, never change in place. */
+export type KubeObject = { apiVersion: string; kind: string; [field: string]: unknown };
+
+export type Manifest = {
+  object: KubeObject;
+  /** `file:line` of the object. */
+  where: string;
+  /** `file:line` of a field, or of as much of its path as is written out. */
+  whereIs(path: string[]): string;
+  /** The YAML document as it was written, if it holds this object alone. */
+  source?: string;
+};
+
+/** The objects of a YAML or JSON file, in order, with lists opened. Throws a UserError that names the line. */
+export function parseManifests(text: string, file: string): Manifest[] {
+  return splitDocuments(text).flatMap((piece) => parsePiece(piece, file));
+}
+
+function parsePiece({ text, firstLine, isJson }: Piece, file: string): Manifest[] {
+  const lineCounter = new LineCounter();
+  const options = { schema: "failsafe", resolveKnownTags: false, uniqueKeys: false, prettyErrors: false };
+  const document = parseDocument(text, { ...options, lineCounter });
+  const at = (offset: number): string =>
+    `${file}:${firstLine + lineCounter.linePos(Math.min(offset, text.length - 1)).line - 1}`;
+  const whereIs = (path: string[]): string => {
+    const node = document.getIn(path, true);
+    if (isNode(node) && node.range) return at(node.range[0]);
+    return path.length > 0 ? whereIs(path.slice(0, -1)) : at(0);
+  };
+
+  const open = (value: unknown, path: string[]): Manifest[] => {
+    const object = asObject(value, whereIs(path));
+    const { apiVersion, kind, items } = object;
+    if (kind !== "List" && !(kind.endsWith("List") && Array.isArray(items))) {
+      const source = path.length === 0 && !isJson ? text : undefined;
+      return [{ object, source, where: whereIs(path), whereIs: (field) => whereIs([...path, ...field]) }];
+    }
+    const list = items ?? [];
+    if (!Array.isArray(list)) throw broken(whereIs([...path, "items"]), "the items of a List must be a list");
+    // The API server leaves the type out of the items of, say, a DeploymentList.
+    const type = kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -"List".length) };
+    return list.flatMap((item, i) => open(isRecord(item) ? { ...type, ...item } : item, [...path, "items", `${i}`]));
+  };
+
+  const [error] = document.errors;
+  if (error) throw broken(at(error.pos[0]), causeOf(error));
+  try {
+    const value = valueOf(document.contents);
+    return value === null ? [] : open(value, []);
+  } catch (problem) {
+    throw problem instanceof SyntaxProblem ? broken(at(problem.offset), problem.message) : problem;
+  }
+}
+
+function asObject(value: unknown, where: string): KubeObject {
+  if (!isRecord(value)) {
+    throw broken(
+      where,
+      `expected a Kubernetes object, but found ${Array.isArray(value) ? "a list" : "a single value"}`,
+    );
+  }
+  const missing = ["apiVersion", "kind"].filter((field) => typeof value[field] !== "string" || value[field] === "");
+  if (missing.length > 0)
+    throw broken(where, `this object has no ${missing.join(" and no ")}, which every manifest needs`);
+  return value as KubeObject;
+}
+
+function causeOf({ code, message }: YAMLError): string {
+  return code === "MULTIPLE_DOCS" ? "put --- on a line of its own between documents" : message;
+}
+
+function broken(where: string, cause: string): UserError {
+  return new UserError(oneLine(`${where}: ${cause}.`));
+}
