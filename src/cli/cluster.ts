@@ -1,5 +1,5 @@
 // kubectl's flags for reaching a cluster, and its failures in words that a user can act on.
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { UserError } from "../api/errors.ts";
 import type { Kube } from "../kube/client.ts";
 import { KubeError } from "../kube/errors.ts";
@@ -53,4 +53,20 @@ export function explainFailure(error: KubeError): string {
     default:
       return `The cluster answered ${error.code}: ${cause}.`;
   }
+}
+
+/** A parser for a flag's value. */
+export function wholeNumber(min: number, max: number): (value: string) => number {
+  return (value) => {
+    if (/^\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
+  };
+}
+
+/** A parser for a flag's value: `90s`, `5m`, `1h30m`, or a number of seconds. */
+export function durationMs(value: string): number {
+  const parts = /^(?=.)(?:(\d{1,2})h)?(?:(\d{1,4})m)?(?:(\d{1,5})s?)?$/.exec(value);
+  if (!parts) throw new InvalidArgumentError("Write it like 90s, 5m or 1h30m.");
+  const [, hours = 0, minutes = 0, seconds = 0] = parts;
+  return (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000;
 }

@@ -9,7 +9,12 @@ export { hasCode, KubeError } from "./errors.ts";
 export type { Query } from "./transport.ts";
 
 export type CallOptions = { timeoutMs?: number; signal?: AbortSignal; query?: Query };
-export type ListOptions = { metadataOnly?: boolean; signal?: AbortSignal };
+export type ListOptions<T> = {
+  metadataOnly?: boolean;
+  signal?: AbortSignal;
+  /** Asked page by page, so that the rest of a long list is never held. */
+  keep?: (item: T) => boolean;
+};
 export type RemoveOptions = {
   preconditions?: { uid?: string; resourceVersion?: string };
   propagationPolicy?: "Orphan" | "Background" | "Foreground";
@@ -23,9 +28,9 @@ export type Kube = {
   /** `undefined` if there is no such object. */
   get<T>(path: string, options?: CallOptions): Promise<T | undefined>;
   /** Every page of a consistent read. */
-  list<T>(path: string, query?: Query, options?: ListOptions): Promise<T[]>;
+  list<T>(path: string, query?: Query, options?: ListOptions<T>): Promise<T[]>;
   /** As `list`, with the resourceVersion to watch from. */
-  snapshot<T>(path: string, query?: Query, options?: ListOptions): Promise<{ items: T[]; resourceVersion: string }>;
+  snapshot<T>(path: string, query?: Query, options?: ListOptions<T>): Promise<{ items: T[]; resourceVersion: string }>;
   create<T>(path: string, body: unknown, options?: CallOptions): Promise<T>;
   replace<T>(path: string, body: unknown, options?: CallOptions): Promise<T>;
   /** A `metadata.resourceVersion` in the patch is a precondition. */
@@ -87,7 +92,7 @@ export function kubeOver(transport: Transport, server: string, namespace: string
   async function snapshot<T>(
     path: string,
     query?: Query,
-    { metadataOnly, signal }: ListOptions = {},
+    { metadataOnly, signal, keep = () => true }: ListOptions<T> = {},
   ): Promise<{ items: T[]; resourceVersion: string }> {
     const items: T[] = [];
     const accept = metadataOnly ? METADATA_LIST : undefined;
@@ -96,7 +101,7 @@ export function kubeOver(transport: Transport, server: string, namespace: string
       const page: Page<T> = await call({ method: "GET", path, query: paging, accept, signal });
       // Built-in items come without their kind in a list, but with it in a watch.
       const type = { apiVersion: page.apiVersion, kind: page.kind?.replace(/List$/, "") };
-      for (const item of page.items ?? []) items.push({ ...type, ...item });
+      for (const item of page.items ?? []) if (keep(item)) items.push({ ...type, ...item });
       next = page.metadata.continue;
       if (!next) return { items, resourceVersion: page.metadata.resourceVersion };
     }
@@ -108,7 +113,7 @@ export function kubeOver(transport: Transport, server: string, namespace: string
     transport,
     snapshot,
     get: <T>(path: string, options?: CallOptions) => unlessAbsent(call<T>({ ...options, method: "GET", path })),
-    list: async <T>(path: string, query?: Query, options?: ListOptions) =>
+    list: async <T>(path: string, query?: Query, options?: ListOptions<T>) =>
       (await snapshot<T>(path, query, options)).items,
     create: (path, body, options) => call({ ...options, method: "POST", path, body }),
     replace: (path, body, options) => call({ ...options, method: "PUT", path, body }),

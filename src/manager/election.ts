@@ -6,6 +6,7 @@ import { messageOf } from "../api/errors.ts";
 import { MANAGER } from "../api/names.ts";
 import type { Kube } from "../kube/client.ts";
 import { pathOf } from "../kube/paths.ts";
+import { LEASES } from "../kube/resources.ts";
 import { retryOnConflict } from "../kube/retry.ts";
 
 export type LeaseSpec = {
@@ -34,7 +35,6 @@ export type Election = {
   stop(): Promise<void>;
 };
 
-const LEASES = { group: "coordination.k8s.io", resource: "leases" };
 /** The share of the lease duration that is given up, for clocks that run apart and for writes under way. */
 const MARGIN = 1 / 3;
 const TRIES_PER_LEASE = 10;

@@ -1,0 +1,8 @@
+apiVersion: v2
+name: ctrlmesh
+description: Shard and canary unmodified Kubernetes controllers
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# Native sidecars are on from 1.29.
+kubeVersion: ">=1.29.0-0"

@@ -1,0 +1,791 @@
+# Made by "npm run generate". Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualapps.ctrlmesh.kruise.io
+spec:
+  group: ctrlmesh.kruise.io
+  scope: Namespaced
+  names:
+    kind: VirtualApp
+    plural: virtualapps
+    singular: virtualapp
+    shortNames:
+      - vapp
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Current
+          type: string
+          jsonPath: .status.current
+        - name: Slot
+          type: string
+          jsonPath: .status.slot.pod
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              required:
+                - selector
+              properties:
+                selector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present, with these values.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                          values:
+                            type: array
+                            items:
+                              type: string
+                      description: Requirements that must all be met.
+                  description: The app's pods, in this namespace. It cannot be changed.
+                configuration:
+                  type: object
+                  properties:
+                    controller:
+                      type: object
+                      properties:
+                        leaderElectionName:
+                          type: string
+                          description: Required. The name of the controller's lock.
+                        leaderElectionNamespace:
+                          type: string
+                          description: Only an object in this namespace is the lock.
+                        leaderElectionResources:
+                          type: array
+                          items:
+                            type: string
+                            enum:
+                              - leases
+                              - configmaps
+                              - endpoints
+                          description: Only an object of these resources is the lock.
+                        leaderElection:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: Refused. Use leaderElectionName.
+                      description: The controller's election. Leave it out for a controller that has none.
+                    webhook:
+                      type: object
+                      required:
+                        - certDir
+                        - port
+                      properties:
+                        certDir:
+                          type: string
+                          description: The mount that holds tls.crt and tls.key, or cert.pem and key.pem.
+                        port:
+                          type: integer
+                          description: The port of the controller's webhook server.
+                      description: Sends each admission request to the subset that owns its object.
+                    restConfigOverrides:
+                      type: object
+                      properties:
+                        userAgentOrPrefix:
+                          type: string
+                          description: Replaces the User-Agent, or goes before it if it ends in /.
+                route:
+                  type: object
+                  properties:
+                    globalLimits:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                description: Requirements that must all be met.
+                            description: Namespaces with these labels.
+                          namespaceRegex:
+                            type: string
+                            description: Namespaces whose name matches. Go's dialect, unanchored.
+                          percent:
+                            type: integer
+                            description: A stable share of the namespaces, from 0 to 100. Raising it only adds some.
+                          objectSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                description: Requirements that must all be met.
+                            description: Objects with these labels. Needs resources.
+                          resources:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - apiGroups
+                                - resources
+                              properties:
+                                apiGroups:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: API groups. "" is the core group; a lone "*" is any.
+                                resources:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Plural names. A lone "*" is any. Subresources follow their parent.
+                            description: The resources that this entry covers. Absent means all.
+                        description: Exactly one of namespaceSelector, namespaceRegex, percent and objectSelector.
+                      description: Bounds on every subset. An object must meet all that cover its resource.
+                    subRules:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - match
+                        properties:
+                          name:
+                            type: string
+                          match:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                namespaceSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                    matchExpressions:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                            enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                          values:
+                                            type: array
+                                            items:
+                                              type: string
+                                      description: Requirements that must all be met.
+                                  description: Namespaces with these labels.
+                                namespaceRegex:
+                                  type: string
+                                  description: Namespaces whose name matches. Go's dialect, unanchored.
+                                percent:
+                                  type: integer
+                                  description: A stable share of the namespaces, from 0 to 100. Raising it only adds some.
+                                objectSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels that must all be present, with these values.
+                                    matchExpressions:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                            enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                          values:
+                                            type: array
+                                            items:
+                                              type: string
+                                      description: Requirements that must all be met.
+                                  description: Objects with these labels. Needs resources.
+                                resources:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - apiGroups
+                                      - resources
+                                    properties:
+                                      apiGroups:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: API groups. "" is the core group; a lone "*" is any.
+                                      resources:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: Plural names. A lone "*" is any. Subresources follow their parent.
+                                  description: The resources that this entry covers. Absent means all.
+                              description: Exactly one of namespaceSelector, namespaceRegex, percent and objectSelector.
+                      description: Named rules, for subsets to use.
+                    sharedReads:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                description: Requirements that must all be met.
+                            description: Namespaces with these labels.
+                          namespaceRegex:
+                            type: string
+                            description: Namespaces whose name matches. Go's dialect, unanchored.
+                          percent:
+                            type: integer
+                            description: A stable share of the namespaces, from 0 to 100. Raising it only adds some.
+                          objectSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                description: Labels that must all be present, with these values.
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                description: Requirements that must all be met.
+                            description: Objects with these labels. Needs resources.
+                          resources:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - apiGroups
+                                - resources
+                              properties:
+                                apiGroups:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: API groups. "" is the core group; a lone "*" is any.
+                                resources:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: Plural names. A lone "*" is any. Subresources follow their parent.
+                            description: The resources that this entry covers. Absent means all.
+                        description: Exactly one of namespaceSelector, namespaceRegex, percent and objectSelector.
+                      description: Objects that every subset can list and watch, while one owns them.
+                    subsetPublicResources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - apiGroups
+                          - resources
+                        properties:
+                          apiGroups:
+                            type: array
+                            items:
+                              type: string
+                            description: API groups. "" is the core group; a lone "*" is any.
+                          resources:
+                            type: array
+                            items:
+                              type: string
+                            description: Plural names. A lone "*" is any. Subresources follow their parent.
+                      description: Resources open to every subset, unless an entry names them.
+                    subsetDefaultOnlyUserAgents:
+                      type: array
+                      items:
+                        type: string
+                      description: Clients that are served only in the default subset.
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - labels
+                      - routeRules
+                    properties:
+                      name:
+                        type: string
+                        description: The subset's lock is <leaderElectionName>---<name>.
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: A pod is in the first subset whose labels it all has.
+                      routeRules:
+                        type: array
+                        items:
+                          type: string
+                        description: Names in route.subRules. The first subset that matches an object owns it.
+                  description: Groups of pods, each with its own view and lock. The rest are the default subset.
+                sharding:
+                  type: object
+                  required:
+                    - shards
+                  properties:
+                    shards:
+                      type: integer
+                      description: How many shards, from 1 to 64.
+                    key:
+                      type: string
+                      enum:
+                        - Namespace
+                        - Object
+                      description: What is hashed. The default is Namespace.
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - apiGroups
+                          - resources
+                        properties:
+                          apiGroups:
+                            type: array
+                            items:
+                              type: string
+                            description: API groups. "" is the core group; a lone "*" is any.
+                          resources:
+                            type: array
+                            items:
+                              type: string
+                            description: Plural names. A lone "*" is any. Subresources follow their parent.
+                      description: "With key Object: the resources that are hashed by namespace and name."
+                  description: Divides the default subset, and its pods, into shards.
+                rollout:
+                  type: object
+                  properties:
+                    paused:
+                      type: boolean
+                      description: No further pod is restarted.
+                    progressDeadlineSeconds:
+                      type: integer
+                      description: How long one pod may take before the roll is Stalled. The default is 600.
+                    evictOnBackoff:
+                      type: boolean
+                      description: Evict a pod whose restart the kubelet would delay past the deadline.
+                    resync:
+                      type: string
+                      description: A new value restarts every pod, one at a time.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                current:
+                  type: string
+                  description: Pods that run the current spec, out of all.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - observedGeneration
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When status last changed.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                subsets:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - specHash
+                      - namespaces
+                      - pods
+                      - current
+                      - admitted
+                    properties:
+                      name:
+                        type: string
+                        description: '"" is the default subset.'
+                      specHash:
+                        type: string
+                      lock:
+                        type: string
+                      leader:
+                        type: string
+                        description: The pod that holds the lock.
+                      leaderlessSince:
+                        type: string
+                        format: date-time
+                        description: Set while the subset owns objects and nobody handles them.
+                      namespaces:
+                        type: integer
+                        description: Namespaces in which the subset owns objects.
+                      pods:
+                        type: integer
+                      current:
+                        type: integer
+                        description: Pods whose run has this spec hash.
+                      admitted:
+                        type: integer
+                        description: Runs that may use the lock.
+                pods:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - uid
+                      - role
+                      - step
+                    properties:
+                      name:
+                        type: string
+                      uid:
+                        type: string
+                      subset:
+                        type: string
+                        description: The subset that the pod should be in. Absent for a pod that is leaving the app.
+                      run:
+                        type: object
+                        required:
+                          - number
+                          - subset
+                          - specHash
+                          - admitted
+                        properties:
+                          number:
+                            type: integer
+                          subset:
+                            type: string
+                          election:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              resources:
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                    - leases
+                                    - configmaps
+                                    - endpoints
+                          specHash:
+                            type: string
+                          admitted:
+                            type: boolean
+                            description: Whether the run may use its lock.
+                          adopted:
+                            type: boolean
+                            description: The run was not started by this app, and may see everything.
+                        description: The pod's controller, from one ordered restart to the next.
+                      role:
+                        type: string
+                        enum:
+                          - Leader
+                          - Standby
+                          - Waiting
+                          - Unknown
+                        description: Waiting is a run that is not admitted.
+                      step:
+                        type: string
+                        enum:
+                          - Pending
+                          - Current
+                          - Stale
+                          - Blocked
+                          - Gone
+                          - Ordered
+                          - Stopping
+                          - Restarted
+                          - Starting
+                      blocker:
+                        type: string
+                        enum:
+                          - Paused
+                          - Held
+                          - Terminating
+                          - NoSidecar
+                          - ProxySilent
+                          - ProxyFault
+                          - LastAdmitted
+                          - LockForbidden
+                      message:
+                        type: string
+                        description: What the pod is waiting for.
+                      calledAt:
+                        type: string
+                        format: date-time
+                        description: When the manager last asked the proxy for a sign of life.
+                      goneAt:
+                        type: string
+                        format: date-time
+                        description: When the pod was found missing, with no proof that it had stopped.
+                slot:
+                  type: object
+                  required:
+                    - pod
+                    - uid
+                    - run
+                    - orderedAt
+                    - readyAsStandby
+                    - step
+                  properties:
+                    pod:
+                      type: string
+                    uid:
+                      type: string
+                    run:
+                      type: integer
+                      description: The run that is ordered to end.
+                    orderedAt:
+                      type: string
+                      format: date-time
+                      description: When the slot was taken.
+                    readyAsStandby:
+                      type: boolean
+                      description: The pod was Ready without leading, so it must be again.
+                    step:
+                      type: string
+                      enum:
+                        - Ordered
+                        - Stopping
+                        - Restarted
+                        - Starting
+                  description: The one pod that is being restarted.
+                viewTable:
+                  type: object
+                  required:
+                    - name
+                    - revision
+                  properties:
+                    name:
+                      type: string
+                    revision:
+                      type: integer
+                  description: The ViewTable that says what each spec hash means.
+                renamedLocks:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - resource
+                      - namespace
+                      - name
+                    properties:
+                      resource:
+                        type: string
+                        enum:
+                          - leases
+                          - configmaps
+                          - endpoints
+                      namespace:
+                        type: string
+                      name:
+                        type: string
+                  description: Locks of named subsets, to be removed with the app.
+          description: Says which pods of a controller handle which objects.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: viewtables.ctrlmesh.kruise.io
+spec:
+  group: ctrlmesh.kruise.io
+  scope: Namespaced
+  names:
+    kind: ViewTable
+    plural: viewtables
+    singular: viewtable
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Revision
+          type: integer
+          jsonPath: .spec.revision
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              description: Each spec hash's access to each namespace.
+          description: The views of one VirtualApp's runs. The manager writes it; do not edit it.

@@ -1,0 +1,82 @@
+apiVersion: v1
+kind: Service
+{{ include "ctrlmesh.managerMetadata" . }}
+spec:
+  selector:
+    {{- include "ctrlmesh.managerSelector" . | nindent 4 }}
+  ports:
+    - { name: https, port: 443, targetPort: https }
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "ctrlmesh.managerMetadata" . }}
+spec:
+  replicas: {{ .Values.manager.replicas }}
+  selector:
+    matchLabels:
+      {{- include "ctrlmesh.managerSelector" . | nindent 6 }}
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  template:
+    metadata:
+      labels:
+        {{- include "ctrlmesh.managerSelector" . | nindent 8 }}
+        app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+      {{- with .Values.manager.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: ctrlmesh-manager
+      {{- include "ctrlmesh.podSettings" . | nindent 6 }}
+      {{- with .Values.manager.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "ctrlmesh.managerSelector" . | nindent 14 }}
+      containers:
+        - name: manager
+          {{- include "ctrlmesh.containerSettings" . | nindent 10 }}
+          args:
+            - manager
+            - --log-level={{ .Values.manager.logLevel }}
+            - {{ print "--sidecar-image=" .Values.image | quote }}
+            - --sidecar-image-pull-policy={{ .Values.imagePullPolicy }}
+            {{- range .Values.imagePullSecrets }}
+            - {{ print "--sidecar-image-pull-secret=" . | quote }}
+            {{- end }}
+            - --sidecar-log-level={{ .Values.sidecar.logLevel }}
+            - {{ print "--proxy-resources=" (toJson .Values.sidecar.proxyResources) | squote }}
+            - {{ print "--init-resources=" (toJson .Values.sidecar.initResources) | squote }}
+            {{- range .Values.manager.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - { name: https, containerPort: 9443 }
+            - { name: metrics, containerPort: 8080 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: metrics }
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "ctrlmesh.managerMetadata" . }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "ctrlmesh.managerSelector" . | nindent 6 }}

@@ -1,0 +1,120 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "ctrlmesh.managerMetadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ctrlmesh-manager
+  labels:
+    {{- include "ctrlmesh.labels" . | nindent 4 }}
+rules:
+  # Each proxy's report is an annotation on its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  # Only for apps that ask for eviction in place of a long restart back-off.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [ctrlmesh.kruise.io]
+    resources: [virtualapps, trafficpolicies]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [ctrlmesh.kruise.io]
+    resources: [virtualapps/status, trafficpolicies/status]
+    verbs: [update, patch]
+  - apiGroups: [ctrlmesh.kruise.io]
+    resources: [virtualapps/finalizers]
+    verbs: [update]
+  - apiGroups: [ctrlmesh.kruise.io]
+    resources: [viewtables]
+    verbs: [get, list, create, delete]
+  # The renamed locks of a deleted app.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [delete]
+  # Which pod is calling?
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  # May a controller use its renamed lock?
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [ctrlmesh]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ctrlmesh-manager
+  labels:
+    {{- include "ctrlmesh.labels" . | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ctrlmesh-manager }
+subjects:
+  - { kind: ServiceAccount, name: ctrlmesh-manager, namespace: ctrlmesh-system }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "ctrlmesh.managerMetadata" . }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    resourceNames: [ctrlmesh-manager]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [ctrlmesh-manager]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ctrlmesh-manager]
+    verbs: [get, update]
+  # To make them again if they are deleted. RBAC cannot limit create by name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "ctrlmesh.managerMetadata" . }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: ctrlmesh-manager }
+subjects:
+  - { kind: ServiceAccount, name: ctrlmesh-manager, namespace: ctrlmesh-system }
+---
+# A proxy finds the manager with its pod's own service account. The ConfigMap holds an address and CA certificates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ctrlmesh-discovery
+  namespace: ctrlmesh-system
+  labels:
+    {{- include "ctrlmesh.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ctrlmesh-manager]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ctrlmesh-discovery
+  namespace: ctrlmesh-system
+  labels:
+    {{- include "ctrlmesh.labels" . | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: ctrlmesh-discovery }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts" }

@@ -1,0 +1,73 @@
+{{- /* Rolls the apps back while the manager still runs, and leaves no webhook or finalizer for Helm to trip on. */}}
+{{- define "ctrlmesh.hookMetadata" -}}
+labels:
+  {{- include "ctrlmesh.labels" .root | nindent 2 }}
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-weight: {{ quote .weight }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ctrlmesh-uninstall
+  namespace: ctrlmesh-system
+  {{- include "ctrlmesh.hookMetadata" (dict "root" . "weight" 0) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ctrlmesh-uninstall
+  {{- include "ctrlmesh.hookMetadata" (dict "root" . "weight" 0) | nindent 2 }}
+rules:
+  - apiGroups: [ctrlmesh.kruise.io]
+    resources: [virtualapps]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [virtualapps.ctrlmesh.kruise.io]
+    verbs: [delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [ctrlmesh]
+    verbs: [delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [ctrlmesh-manager]
+    verbs: [get]
+  # To name the pods that still have a sidecar.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ctrlmesh-uninstall
+  {{- include "ctrlmesh.hookMetadata" (dict "root" . "weight" 0) | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ctrlmesh-uninstall }
+subjects:
+  - { kind: ServiceAccount, name: ctrlmesh-uninstall, namespace: ctrlmesh-system }
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: ctrlmesh-uninstall
+  namespace: ctrlmesh-system
+  {{- include "ctrlmesh.hookMetadata" (dict "root" . "weight" 1) | nindent 2 }}
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
+spec:
+  backoffLimit: 2
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ctrlmesh
+        app.kubernetes.io/component: uninstall
+    spec:
+      serviceAccountName: ctrlmesh-uninstall
+      restartPolicy: Never
+      {{- include "ctrlmesh.podSettings" . | nindent 6 }}
+      containers:
+        - name: uninstall
+          {{- include "ctrlmesh.containerSettings" . | nindent 10 }}
+          args: [uninstall, --helm-hook, "--timeout={{ int .Values.uninstall.timeoutSeconds }}"]

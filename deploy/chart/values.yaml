@@ -1,0 +1,49 @@
+# One image serves the manager and the sidecars. None is published: docs/install.md says how to build and push one.
+image: localhost/ctrlmesh:dev
+imagePullPolicy: IfNotPresent
+# Names of Secrets. They must exist in ctrlmesh-system and in every injected namespace.
+imagePullSecrets: []
+
+manager:
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: { cpu: 100m, memory: 128Mi }
+    limits: { memory: 512Mi }
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  # null leaves the user ID to the image or the platform, as OpenShift needs.
+  runAsUser: 65532
+  # More flags for "ctrlmesh manager".
+  extraArgs: []
+
+# These apply to pods that are made from now on.
+sidecar:
+  logLevel: info
+  proxyResources:
+    requests: { cpu: 50m, memory: 64Mi }
+    limits: { cpu: "1", memory: 256Mi }
+  initResources:
+    requests: { cpu: 50m, memory: 64Mi }
+    limits: { cpu: "1", memory: 128Mi }
+
+webhook:
+  # For injection. With Ignore, a pod that is made while no manager is up runs with no sidecar, and handles everything.
+  failurePolicy: Fail
+  timeoutSeconds: 10
+
+uninstall:
+  # How long "helm uninstall" waits for the apps to roll back. Keep it below Helm's --timeout.
+  timeoutSeconds: 240
+
+# Both need the Prometheus Operator's CRDs.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -1,0 +1,42 @@
+// deploy/install.yaml as objects, in the order in which to apply them.
+import type { V1Deployment } from "@kubernetes/client-node";
+import { parseAllDocuments } from "yaml";
+import { pathOf } from "../../kube/paths.ts";
+
+export type Manifest = { apiVersion: string; kind: string; metadata: { name: string; namespace?: string } };
+
+export type ImageChoice = { image: string; imagePullSecret?: string[] };
+
+const IMAGE_FLAG = "--sidecar-image=";
+
+export function parseManifests(text: string): Manifest[] {
+  const documents = parseAllDocuments(text, { version: "1.1" }).map((document) => document.toJS() as Manifest | null);
+  // The manager starts once all that it needs is there.
+  return documents
+    .filter((document) => document !== null)
+    .sort((a, b) => Number(a.kind === "Deployment") - Number(b.kind === "Deployment"));
+}
+
+/** Makes the changes that the chart makes for the values `image` and `imagePullSecrets`. */
+export function withImage(manifests: Manifest[], { image, imagePullSecret = [] }: ImageChoice): Manifest[] {
+  return manifests.map((original) => {
+    if (original.kind !== "Deployment") return original;
+    const manifest = structuredClone(original);
+    const pod = (manifest as V1Deployment).spec?.template.spec;
+    if (pod && imagePullSecret.length > 0) pod.imagePullSecrets = imagePullSecret.map((name) => ({ name }));
+    for (const container of pod?.containers ?? []) {
+      const secretFlags = imagePullSecret.map((name) => `--sidecar-image-pull-secret=${name}`);
+      container.image = image;
+      container.args = container.args?.flatMap((arg) =>
+        arg.startsWith(IMAGE_FLAG) ? [IMAGE_FLAG + image, ...secretFlags] : [arg],
+      );
+    }
+    return manifest;
+  });
+}
+
+/** Every kind in the chart has a plural of one more "s". */
+export function manifestPath({ apiVersion, kind, metadata }: Manifest): string {
+  const [version, group] = apiVersion.split("/").reverse();
+  return pathOf({ group, version, resource: `${kind.toLowerCase()}s` }, metadata.namespace, metadata.name);
+}

@@ -1,0 +1,97 @@
+// Every step can be done twice, so an uninstall that was cut short is mended by another.
+import type { V1Pod } from "@kubernetes/client-node";
+import { UserError } from "../../api/errors.ts";
+import { FINALIZER, GROUP, SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { hasSidecar } from "../../api/sidecar.ts";
+import { type Kube, unlessAbsent } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { CRD_RESOURCE, WEBHOOK_CONFIGURATION, WEBHOOK_CONFIGURATIONS } from "../../kube/resources.ts";
+import { retryOnConflict } from "../../kube/retry.ts";
+import { oneLine } from "../output.ts";
+import { APPS, awaitNone, helmReleaseOf, readManager, type Say } from "./common.ts";
+import { type Manifest, manifestPath } from "./manifests.ts";
+
+type App = { metadata: { namespace: string; name: string; resourceVersion: string; finalizers?: string[] } };
+
+const REMOVAL_MS = 90_000;
+
+export async function uninstallMesh(kube: Kube, manifests: Manifest[], rollBackMs: number, say: Say): Promise<void> {
+  const release = helmReleaseOf(await readManager(kube));
+  if (release) throw new UserError(`Helm installed this ctrlmesh. Use "helm uninstall ${oneLine(release)}".`);
+  await letGo(kube, rollBackMs, say);
+
+  for (const manifest of manifests.toReversed()) await kube.remove(manifestPath(manifest));
+  const left = await awaitNone(REMOVAL_MS, async () => {
+    const slow = manifests.filter(({ kind }) => kind === "Namespace" || kind === "CustomResourceDefinition");
+    const found = await Promise.all(slow.map((manifest) => kube.get(manifestPath(manifest))));
+    return slow.filter((_, index) => found[index]).map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+  });
+  if (left.length > 0) {
+    throw new UserError(`Still being deleted: ${left.join(", ")}. "kubectl describe" says what each is waiting for.`);
+  }
+  say("ok", `removed the manager, its CRDs and RBAC, and the namespace ${SYSTEM_NAMESPACE}`);
+}
+
+/** Ends the mesh's hold on the cluster. After it, nothing waits for a manager, and the rest is plain deletion. */
+export async function letGo(kube: Kube, rollBackMs: number, say: Say): Promise<void> {
+  // Injection goes on meanwhile: a new pod with no sidecar would overlap the subsets that are still running.
+  await rollBackApps(kube, rollBackMs, say);
+
+  for (const resource of WEBHOOK_CONFIGURATIONS) await kube.remove(pathOf(resource, undefined, WEBHOOK_CONFIGURATION));
+  say("ok", "removed the webhooks");
+
+  // A CRD that is being deleted takes no new objects, so no finalizer can slip in behind this list.
+  await kube.remove(pathOf(CRD_RESOURCE, undefined, `${APPS.resource}.${GROUP}`));
+  const abandoned = await dropFinalizers(kube);
+  for (const app of abandoned) {
+    say("warn", `VirtualApp ${titleOf(app)} was removed before it had rolled back`, [
+      "Its pods may keep their views and renamed locks, and a new pod would overlap them.",
+      "Scale the controller to zero and back, then delete its Leases that have --- in their name.",
+    ]);
+  }
+
+  const keep = (pod: V1Pod): boolean => hasSidecar(pod) && !["Succeeded", "Failed"].includes(pod.status?.phase ?? "");
+  const pods = await kube.list<V1Pod>(pathOf({ resource: "pods" }), {}, { keep });
+  if (pods.length === 0) say("ok", "no pod has a sidecar");
+  else say("warn", "these pods keep their sidecar until you replace them (kubectl rollout restart)", pods.map(titleOf));
+}
+
+async function rollBackApps(kube: Kube, timeoutMs: number, say: Say): Promise<void> {
+  const apps = await listApps(kube);
+  if (apps.length === 0) return;
+  for (const app of apps) await kube.remove(pathOfApp(app));
+  if (!(await readManager(kube))?.status?.readyReplicas) {
+    return say("warn", "no manager is ready, so no VirtualApp can be rolled back");
+  }
+  say(
+    "ok",
+    `deleted every VirtualApp; waiting up to ${timeoutMs / 1000} s for their pods to roll back`,
+    apps.map(titleOf),
+  );
+  const left = await awaitNone(timeoutMs, async () => (await listApps(kube)).filter(isHeld));
+  if (left.length === 0) say("ok", "every VirtualApp has rolled back");
+}
+
+async function dropFinalizers(kube: Kube): Promise<App[]> {
+  const apps = await listApps(kube);
+  for (const app of apps) {
+    // The manager may still be running, and would put the finalizer back on an app that is not being deleted.
+    await kube.remove(pathOfApp(app));
+    await retryOnConflict(`VirtualApp ${titleOf(app)}`, async () => {
+      const now = await kube.get<App>(pathOfApp(app));
+      if (!now || !isHeld(now)) return;
+      const { resourceVersion, finalizers = [] } = now.metadata;
+      const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== FINALIZER) };
+      await unlessAbsent(kube.mergePatch(pathOfApp(app), { metadata }));
+    });
+  }
+  return apps.filter(isHeld);
+}
+
+async function listApps(kube: Kube): Promise<App[]> {
+  return (await unlessAbsent(kube.list<App>(pathOf(APPS), {}, { metadataOnly: true }))) ?? [];
+}
+
+const isHeld = (app: App): boolean => app.metadata.finalizers?.includes(FINALIZER) ?? false;
+const pathOfApp = ({ metadata }: App): string => pathOf(APPS, metadata.namespace, metadata.name);
+const titleOf = ({ metadata }: App | V1Pod): string => `${metadata?.namespace}/${metadata?.name}`;

@@ -1,0 +1,16 @@
+// The built-in resources that the mesh's own installation is made of.
+import type { Resource } from "./paths.ts";
+
+export const CONFIG_MAPS: Resource = { resource: "configmaps" };
+export const SECRETS: Resource = { resource: "secrets" };
+export const SERVICES: Resource = { resource: "services" };
+export const DEPLOYMENTS: Resource = { group: "apps", resource: "deployments" };
+export const LEASES: Resource = { group: "coordination.k8s.io", resource: "leases" };
+export const CRD_RESOURCE: Resource = { group: "apiextensions.k8s.io", resource: "customresourcedefinitions" };
+
+export const WEBHOOK_CONFIGURATIONS: Resource[] = [
+  { group: "admissionregistration.k8s.io", resource: "mutatingwebhookconfigurations" },
+  { group: "admissionregistration.k8s.io", resource: "validatingwebhookconfigurations" },
+];
+/** The name of both of the mesh's webhook configurations. */
+export const WEBHOOK_CONFIGURATION = "ctrlmesh";

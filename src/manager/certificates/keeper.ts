@@ -1,0 +1,125 @@
+// Keeps the Secret, and everything published from it, right. Every replica does so, with no regard to the Lease:
+// each write is a compare-and-swap, and a replica must be able to serve before anyone decides.
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { V1Secret } from "@kubernetes/client-node";
+import type { Logger } from "pino";
+import { messageOf } from "../../api/errors.ts";
+import { MANAGER } from "../../api/names.ts";
+import { watchCache } from "../../kube/cache.ts";
+import type { Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { CONFIG_MAPS, SECRETS, SERVICES, WEBHOOK_CONFIGURATIONS } from "../../kube/resources.ts";
+import { backoffMs, retryOnConflict } from "../../kube/retry.ts";
+import { createCa, issueServingCertificate, validityOf } from "../../pki/certificates.ts";
+import { type Place, publish, readPublished } from "./publish.ts";
+import { bundleOf, type Certificates, type Generation, nextStep, type RotationPolicy, withIssued } from "./rotation.ts";
+import { decodeSecret, encodeSecret, REPORT_KEY_BYTES } from "./secret.ts";
+
+export type KeeperOptions = { kube: Kube; log: Logger; place: Place; hosts: string[]; policy: RotationPolicy };
+
+export type Keeper = {
+  serving(): Generation;
+  reportKey(): Buffer;
+  /** Called whenever `serving()` has changed. */
+  onServing(listener: (serving: Generation) => void): void;
+  stop(): Promise<void>;
+};
+
+/** For clients whose clock is behind ours. */
+const BACKDATE_MS = 3_600_000;
+const MAX_WAIT_MS = 600_000;
+const MAX_BACKOFF_MS = 10_000;
+
+/** Resolves once there is a certificate and its CA is published. Until then it logs why not, and keeps trying. */
+export function keepCertificates({ kube, log, place, hosts, policy }: KeeperOptions): Promise<Keeper> {
+  const { namespace } = place;
+  const secretPath = pathOf(SECRETS, namespace, MANAGER);
+  const listeners: ((serving: Generation) => void)[] = [];
+  let held: { serving: Generation; reportKey: Buffer };
+  let changed = new AbortController();
+  let stopped = false;
+
+  async function issue(nowMs: number): Promise<Generation> {
+    const validity = { notBefore: new Date(nowMs - BACKDATE_MS), notAfter: new Date(nowMs + policy.lifetimeMs) };
+    const ca = await createCa(`${MANAGER}@${nowMs}`, validity);
+    const pair = await issueServingCertificate(ca, hosts, validity);
+    return { ca: ca.cert, ...pair, notAfterMs: validityOf(pair.cert).notAfter.getTime() };
+  }
+
+  function hold(serving: Generation, reportKey: Buffer): void {
+    const isNew = held?.serving.cert !== serving.cert;
+    held = { serving, reportKey };
+    if (isNew) for (const listener of listeners) listener(serving);
+  }
+
+  /** Takes one step. Resolves to the time of the next one if there was nothing to store. */
+  async function step(): Promise<number | undefined> {
+    // Read before the Secret. Then a slow replica cannot put an older bundle over a newer one: its write conflicts.
+    const published = await readPublished(kube, place);
+    const secret = await kube.get<V1Secret>(secretPath);
+    const { certificates, reportKey } = decodeSecret(secret?.data);
+
+    async function store(what: string, next: Certificates): Promise<undefined> {
+      const data = encodeSecret(next, reportKey ?? randomBytes(REPORT_KEY_BYTES));
+      if (secret) await kube.replace(secretPath, { ...secret, data });
+      else await kube.create(pathOf(SECRETS, namespace), { metadata: { name: MANAGER }, data });
+      log.info({ expires: new Date(next.serving.notAfterMs) }, what);
+    }
+
+    if (certificates) {
+      if (!reportKey) return store("made a key for reports", certificates);
+      hold(certificates.serving, reportKey);
+      await publish(kube, place, published, bundleOf(certificates));
+    }
+    const nowMs = Date.now();
+    const next = nextStep(certificates, nowMs, policy);
+    if (next.kind === "wait") return next.untilMs;
+    return store(next.what, next.kind === "store" ? next.certificates : withIssued(await issue(nowMs), next.beside));
+  }
+
+  async function keep(onSettled: () => void): Promise<void> {
+    for (let failures = 0; !stopped;) {
+      changed = new AbortController();
+      let waitMs = 0;
+      try {
+        const untilMs = await retryOnConflict(`Secret ${namespace}/${MANAGER}, or a copy of its CAs,`, step);
+        failures = 0;
+        if (untilMs === undefined) continue;
+        onSettled();
+        waitMs = Math.min(untilMs - Date.now(), MAX_WAIT_MS);
+      } catch (error) {
+        log.warn({ cause: messageOf(error) }, "cannot keep the certificates up to date");
+        waitMs = backoffMs(++failures, MAX_BACKOFF_MS);
+      }
+      await sleep(Math.max(waitMs, 1), undefined, { signal: changed.signal }).catch(() => {});
+    }
+  }
+
+  const watches = [
+    ...[SECRETS, CONFIG_MAPS, SERVICES].map((resource) => ({ path: pathOf(resource, namespace), name: MANAGER })),
+    ...WEBHOOK_CONFIGURATIONS.map((resource) => ({ path: pathOf(resource), name: place.webhookConfiguration })),
+  ].map(({ path, name }) =>
+    watchCache(kube, path, {
+      query: { fieldSelector: `metadata.name=${name}` },
+      metadataOnly: true,
+      onChange: () => changed.abort(),
+      onError: (error) => log.warn({ path, cause: messageOf(error) }, "cannot watch"),
+    }),
+  );
+
+  return new Promise((resolve) => {
+    const keeper: Keeper = {
+      serving: () => held.serving,
+      reportKey: () => held.reportKey,
+      onServing: (listener) => void listeners.push(listener),
+      stop: () => {
+        stopped = true;
+        for (const watch of watches) watch.stop();
+        changed.abort();
+        return ended;
+      },
+    };
+    const ended = keep(() => resolve(keeper));
+  });
+}

@@ -1,0 +1,63 @@
+// The manager's two listeners: TLS for API servers and proxies, plain HTTP for the kubelet and Prometheus.
+import type { Server } from "node:https";
+import Fastify, { type FastifyError, type FastifyInstance } from "fastify";
+import type { Logger } from "pino";
+import { Counter, type Registry } from "prom-client";
+
+export type Credentials = { cert: string; key: string };
+
+export type TlsServer = {
+  server: FastifyInstance;
+  /** For new connections. Those that are open go on. */
+  useCredentials(credentials: Credentials): void;
+  /** From now on each reply closes its connection, so that callers move to another replica with no call cut off. */
+  shedConnections(): void;
+};
+
+/** Longer than Go's 90 s: a caller that reuses a connection just as we close it does not send its POST again. */
+const IDLE_MS = 120_000;
+const RECEIVE_MS = 30_000;
+
+export function createTlsServer({ cert, key }: Credentials, log: Logger, registry: Registry): TlsServer {
+  const app = Fastify({
+    https: { cert, key },
+    keepAliveTimeout: IDLE_MS,
+    requestTimeout: RECEIVE_MS,
+    return503OnClosing: false,
+  });
+  const calls = new Counter({
+    name: "ctrlmesh_manager_requests_total",
+    help: "Calls from API servers and proxies that this replica has answered.",
+    labelNames: ["route", "code"],
+    registers: [registry],
+  });
+  let shedding = false;
+
+  app.addHook("onSend", async (_request, reply) => {
+    if (shedding) reply.header("connection", "close");
+  });
+  app.addHook("onResponse", async (request, reply) => {
+    calls.inc({ route: request.routeOptions.url ?? "unknown", code: reply.statusCode });
+  });
+  app.addHook("onError", async (request, _reply, error: FastifyError) => {
+    const callersFault = (error.statusCode ?? 500) < 500;
+    if (!callersFault) log.error({ route: request.routeOptions.url, cause: error.message }, "a call failed");
+  });
+
+  const socketServer: Server = app.server;
+  return {
+    // Routes do not depend on the kind of socket beneath them.
+    server: app as unknown as FastifyInstance,
+    useCredentials: (next) => socketServer.setSecureContext({ cert: next.cert, key: next.key }),
+    shedConnections: () => void (shedding = true),
+  };
+}
+
+export function createHealthServer(registry: Registry, isReady: () => boolean): FastifyInstance {
+  const app = Fastify({ forceCloseConnections: true, requestTimeout: RECEIVE_MS });
+  // Neither depends on the API server: a replica that has its certificate can go on injecting without it.
+  app.get("/healthz", async () => "ok\n");
+  app.get("/readyz", async (_request, reply) => (isReady() ? "ok\n" : reply.code(503).send("starting or stopping\n")));
+  app.get("/metrics", async (_request, reply) => reply.type(registry.contentType).send(await registry.metrics()));
+  return app;
+}
