@@ -1,10 +1,32 @@
 import { defineConfig } from "vitest/config";
+import { unmetNeed } from "./src/sandbox/host.ts";
+import { sandboxPool } from "./test/support/pool.ts";
+import { Tally } from "./test/support/tally.ts";
+
+/** These change the whole cluster, so no other file runs beside them. */
+const ALONE = ["test/e2e/install*.test.ts", "test/e2e/*.alone.test.ts"];
+const IN_SANDBOX = { pool: sandboxPool, globalSetup: "test/support/global-setup.ts" };
+
+/** Projects run in the order of their groups, since a busy machine upsets probes and Leases. */
+function clusterProject(name, groupOrder, options) {
+  const common = { name, sequence: { groupOrder }, testTimeout: 360_000, hookTimeout: 240_000, maxWorkers: 1 };
+  if (unmetNeed() !== undefined) return { test: { ...common, include: ["test/support/no-sandbox.ts"] } };
+  return { test: { ...common, maxConcurrency: 3, ...options } };
+}
 
 export default defineConfig({
   test: {
+    reporters: ["default", new Tally()],
+    teardownTimeout: 60_000,
     projects: [
       { test: { name: "unit", include: ["src/**/*.test.ts", "test/unit/**/*.test.ts"] } },
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 300_000 } },
+      clusterProject("e2e", 1, { ...IN_SANDBOX, include: ["test/e2e/**/*.test.ts"], exclude: ALONE, maxWorkers: 2 }),
+      clusterProject("e2e-alone", 2, { ...IN_SANDBOX, include: ALONE }),
+      clusterProject("chaos", 3, { ...IN_SANDBOX, include: ["test/chaos/**/*.test.ts"] }),
+      clusterProject("clients", 4, { ...IN_SANDBOX, include: ["test/clients/**/*.test.ts"] }),
+      // The installed package starts a sandbox of its own.
+      clusterProject("package", 5, { include: ["test/package/**/*.test.ts"] }),
     ],
   },
 });

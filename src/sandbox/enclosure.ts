@@ -110,11 +110,15 @@ export function firstPid(): number {
   return Number(readFileSync(paths.PID_FILE, "utf8"));
 }
 
-export function sandboxEnv(): NodeJS.ProcessEnv {
-  // No web proxy can be reached from inside.
-  const kept = Object.entries(process.env).filter(([name]) => !/^(https?|all)_proxy$/i.test(name));
+export function sandboxEnv(base = process.env): NodeJS.ProcessEnv {
+  // A web proxy is kept for commands that step outside, but the cluster is never behind it.
+  const direct = [base.NO_PROXY ?? base.no_proxy, paths.NODE_IP, paths.POD_RANGE, paths.SERVICE_RANGE]
+    .filter(Boolean)
+    .join(",");
   return {
-    ...Object.fromEntries(kept),
+    ...base,
+    NO_PROXY: direct,
+    no_proxy: direct,
     PATH: `${paths.TOOLS_PATH}:${SYSTEM_PATH}`,
     KUBECONFIG: paths.KUBECONFIG,
     KUBECACHEDIR: `${paths.STATE}/kubectl`,

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm, symlink } from "node:fs/promises";
+import { dirname } from "node:path";
 import { execa } from "execa";
 import { UserError } from "../api/errors.ts";
 import { CACHE, CNI_PLUGINS, CONDA_PACKAGES, type Say, TOOLS, TOOLS_PATH } from "./paths.ts";
@@ -42,7 +43,7 @@ export function requireHost(): void {
 export async function installMissing(say: Say): Promise<void> {
   await mkdir(CACHE, { recursive: true });
   // Both end before a failure is told, so that no installer is left running.
-  const results = await Promise.allSettled([installFromDebian(say), installFromConda(say)]);
+  const results = await Promise.allSettled([installFromDebian(say), installTools(say)]);
   for (const result of results) if (result.status === "rejected") throw result.reason;
 }
 
@@ -60,20 +61,9 @@ async function installFromDebian(say: Say): Promise<void> {
   await install("apt-get", ["install", "--yes", "--no-install-recommends", ...missing]);
 }
 
-async function installFromConda(say: Say): Promise<void> {
+async function installTools(say: Say): Promise<void> {
   if (existsSync(TOOLS_PATH)) return;
-  say(`Installing from conda-forge into ${CACHE}: ${CONDA_PACKAGES.join(", ")}`);
-  await rm(TOOLS, { recursive: true, force: true });
-  const where = ["--root-prefix", `${CACHE}/mamba`, "--prefix", TOOLS];
-  await install("micromamba", [
-    "create",
-    "--yes",
-    ...where,
-    "--override-channels",
-    "-c",
-    "conda-forge",
-    ...CONDA_PACKAGES,
-  ]);
+  await installConda(TOOLS, CONDA_PACKAGES, say);
 
   // TOOLS_PATH appears last and at once, so an interrupted install is done again.
   const staged = `${TOOLS_PATH}.new`;
@@ -82,6 +72,14 @@ async function installFromConda(say: Say): Promise<void> {
     if (/^(kube|etcd)/.test(program)) await symlink(`../bin/${program}`, `${staged}/${program}`);
   }
   await rename(staged, TOOLS_PATH);
+}
+
+/** Replaces `prefix` with these packages. Downloads are kept beside it. */
+export async function installConda(prefix: string, packages: string[], say: Say): Promise<void> {
+  say(`Installing from conda-forge into ${dirname(prefix)}: ${packages.join(", ")}`);
+  await rm(prefix, { recursive: true, force: true });
+  const where = ["--root-prefix", `${dirname(prefix)}/mamba`, "--prefix", prefix];
+  await install("micromamba", ["create", "--yes", ...where, "--override-channels", "-c", "conda-forge", ...packages]);
 }
 
 async function install(program: string, args: string[]): Promise<void> {

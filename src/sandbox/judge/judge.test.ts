@@ -1,0 +1,173 @@
+import { describe, expect, it } from "vitest";
+import { judge } from "./judge.ts";
+import { observe } from "./lives.ts";
+
+const EPOCH = Date.UTC(2030, 0, 1);
+const ms = (seconds) => EPOCH + seconds * 1000;
+
+function call(pod, seconds, objectRef, rest = {}) {
+  return {
+    stage: "ResponseComplete",
+    verb: "update",
+    requestURI: "/",
+    user: { extra: { "authentication.kubernetes.io/pod-uid": [`uid-${pod}`] } },
+    objectRef,
+    responseStatus: { code: 200 },
+    requestReceivedTimestamp: new Date(ms(seconds)).toISOString(),
+    ...rest,
+  };
+}
+const onLease = (pod, seconds, name, rest) =>
+  call(pod, seconds, { apiGroup: "coordination.k8s.io", resource: "leases", namespace: "op", name }, rest);
+const renew = (pod, seconds, name, rest = {}) =>
+  onLease(pod, seconds, name, { requestObject: { spec: { holderIdentity: pod, leaseDurationSeconds: 15 } }, ...rest });
+const release = (pod, seconds, name, rest = {}) =>
+  onLease(pod, seconds, name, { userAgent: "ctrlmesh-proxy", requestObject: { spec: {} }, ...rest });
+const write = (pod, seconds, namespace, rest = {}, name = "web") =>
+  call(pod, seconds, { resource: "replicationcontrollers", namespace, name }, rest);
+const record = (name, ...spans) => ({
+  name,
+  uid: `uid-${name}`,
+  deleted: false,
+  restartCount: spans.length - 1,
+  lives: spans.map(([from, to]) => ({ containerId: `${name}${from}`, startedAt: ms(from), finishedAt: to && ms(to) })),
+});
+
+// Pods a and b swap the namespaces x and y. Each is alone in its subset, and s is a's standby.
+const swap = [
+  [renew("a", 1, "one"), write("a", 2, "x"), renew("a", 8, "one"), write("a", 9, "x"), release("a", 11, "one")],
+  [renew("b", 1, "two"), write("b", 2, "y"), renew("b", 14, "two"), write("b", 19, "y"), release("b", 21, "two")],
+  [renew("a", 22, "one"), write("a", 23, "y"), renew("b", 24, "two"), write("b", 25, "x")],
+].flat();
+const pods = [record("a", [0, 10], [10]), record("b", [0, 20], [21]), record("s", [0, 4], [5])];
+const without = (gone) => swap.filter((event) => JSON.stringify(event) !== JSON.stringify(gone));
+const rules = (audit, recorded = pods, options = {}) =>
+  judge({ audit, pods: recorded }, options).violations.map(({ rule }) => rule);
+const code = (status) => ({ responseStatus: { code: status } });
+
+describe("a doctored log", () => {
+  it.each([
+    ["an empty log", [], ["NoEvidence"]],
+    ["leaders that never wrote", [renew("a", 1, "one")], ["NoEvidence"]],
+    ["a standby that writes", [...swap, write("s", 7, "x")], ["WriteWithoutLease"]],
+    ["a standby whose write failed", [...swap, write("s", 7, "x", code(409))], ["WriteWithoutLease"]],
+    ["a write after a release", [...swap, write("b", 21.5, "y")], ["WriteWithoutLease"]],
+    ["a write after expiry", [...swap, write("a", 37, "y")], ["WriteWithoutLease"]],
+    ["a write after another took over", [...swap, renew("s", 26, "one"), write("a", 27, "y")], ["WriteWithoutLease"]],
+    ["a win that was refused", [...swap, renew("s", 26, "one", code(409)), write("s", 27, "y")], ["WriteWithoutLease"]],
+    [
+      "a win that was a dry run",
+      [...swap, renew("s", 26, "one", { requestURI: "/?dryRun=All" }), write("s", 27, "y")],
+      ["WriteWithoutLease"],
+    ],
+    [
+      "a new container that leads on the old one's Lease",
+      [renew("a", 8, "one"), write("a", 9, "x"), write("a", 12, "x")],
+      ["WriteWithoutLease"],
+    ],
+    ["a release of another pod's Lease", [...swap, release("s", 26, "one")], ["ForeignRelease"]],
+    [
+      "a proxy that wins for its pod",
+      [...swap, renew("s", 26, "one", { userAgent: "ctrlmesh-proxy" })],
+      ["ProxyTookLease"],
+    ],
+    ["writes that interleave", [...swap, write("b", 5, "x")], ["TwoWriters"]],
+    ["a new owner that leads before the old one stops", [...swap, renew("a", 12, "one")], ["TwoWriters"]],
+  ])("is rejected for %s", (_behaviour, audit, expected) => {
+    expect(rules(audit)).toEqual(expected);
+  });
+
+  it("is rejected when an owner comes back in a new term with no restart", () => {
+    const audit = [
+      [renew("a", 1, "one"), write("a", 2, "x"), release("a", 3, "one")],
+      [renew("b", 4, "two"), write("b", 5, "x"), release("b", 6, "two")],
+      [renew("a", 7, "one"), write("a", 8, "x")],
+    ].flat();
+    expect(rules(audit, [record("a", [0]), record("b", [0])])).toEqual(["TwoWriters"]);
+    expect(rules(audit, [record("a", [0, 3], [3]), record("b", [0])])).toEqual([]);
+  });
+});
+
+describe("an honest log", () => {
+  const patch = (requestObject) => ({ verb: "patch", requestObject });
+  it.each([
+    ["a swap", swap],
+    ["lines out of order", swap.toReversed()],
+    ["a Lease that its dead holder left to expire", without(release("b", 21, "two"))],
+    ["a standby's Event", [...swap, call("s", 7, { resource: "events", namespace: "x" }, { verb: "create" })]],
+    ["a standby's review", [...swap, call("s", 7, { apiGroup: "authentication.k8s.io", resource: "tokenreviews" })]],
+    ["a standby's read", [...swap, write("s", 7, "x", { verb: "get" })]],
+    ["a write by a pod of another app", [...swap, write("stranger", 7, "x")]],
+    ["a renewal by patch", [...swap, onLease("a", 30, "one", patch({ spec: { renewTime: "" } })), write("a", 40, "y")]],
+  ])("passes with %s", (_behaviour, audit) => {
+    expect(rules(audit)).toEqual([]);
+  });
+
+  it.each([
+    ["a merge patch", { spec: { holderIdentity: null } }],
+    ["a JSON patch", [{ op: "remove", path: "/spec/holderIdentity" }]],
+  ])("ends a term on a release by %s", (_behaviour, body) => {
+    const { terms } = judge({ audit: [renew("a", 1, "one"), release("a", 3, "one", patch(body))], pods });
+    expect(terms).toMatchObject([{ from: ms(1), until: ms(3) }]);
+  });
+
+  it("tells the order of restarts and each gap between leaders", () => {
+    const { restarts, handovers } = judge({ audit: swap, pods });
+    expect(restarts.map(({ pod, wasLeader }) => [pod, wasLeader])).toEqual([
+      ["s", false],
+      ["a", true],
+      ["b", true],
+    ]);
+    expect(handovers.map(({ lock, gapMs }) => [lock, gapMs])).toEqual([
+      ["op/one", 14_000],
+      ["op/two", 10_000],
+    ]);
+  });
+});
+
+describe("judging by object", () => {
+  const shared = [
+    renew("a", 1, "one"),
+    renew("b", 1, "two"),
+    write("a", 2, "x"),
+    write("b", 3, "x", {}, "db"),
+    write("a", 4, "x"),
+  ];
+  it.each([
+    ["lets two leaders share a namespace", shared, "object", []],
+    ["is not the default", shared, undefined, ["TwoWriters"]],
+    ["lets an object move once", [...shared, write("b", 5, "x")], "object", []],
+    ["rejects two writers of one object", [...shared, write("b", 3, "x")], "object", ["TwoWriters"]],
+  ])("%s", (_behaviour, audit, by, expected) => {
+    expect(rules(audit, pods, { by })).toEqual(expected);
+  });
+});
+
+describe("pod status", () => {
+  it.each([
+    ["rejects outages that overlap", record("s", [0, 8], [12]), {}, ["TwoDown"]],
+    ["rejects two restarts within one second", record("s", [0, 10], [10]), {}, ["TwoDown"]],
+    ["rejects a restart while a pod is still away", record("s", [0, 15]), {}, ["TwoDown"]],
+    ["rejects a record that missed a life", { ...record("s", [0]), restartCount: 1 }, {}, ["NoEvidence"]],
+    ["passes a pod that was deleted", { ...record("s", [0, 15]), deleted: true }, {}, []],
+    ["passes a pod that the test broke", record("s", [0, 15]), { faulty: ["s"] }, []],
+    ["passes what happened before the start", record("s", [0, 10], [10]), { since: ms(12) }, []],
+  ])("%s", (_behaviour, third, options, expected) => {
+    expect(rules(swap, [pods[0], pods[1], third], options)).toEqual(expected);
+  });
+
+  it("keeps a life that was never seen running", () => {
+    const at = (seconds) => new Date(ms(seconds)).toISOString();
+    const ended = (containerID, from, to) => ({ terminated: { containerID, startedAt: at(from), finishedAt: at(to) } });
+    const sights = [
+      { containerID: "1", state: { running: { startedAt: at(0) } } },
+      { containerID: "2", state: ended("2", 5, 6), lastState: ended("1", 0, 4) },
+      { containerID: "3", state: { running: { startedAt: at(9) } }, lastState: ended("2", 5, 6) },
+    ];
+    expect(sights.reduce(observe, []).map(({ startedAt, finishedAt }) => [startedAt, finishedAt])).toEqual([
+      [ms(0), ms(4)],
+      [ms(5), ms(6)],
+      [ms(9), undefined],
+    ]);
+  });
+});
