@@ -54,8 +54,8 @@ function report(note: Note, strict = false): void {
       );
     case "unchanged":
       return printMarked("ok", `${note.title}: already injected`);
-    case "job":
-      return printMarked("warn", `${note.title}: left alone, as a Job's pods always are`);
+    case "other":
+      return printMarked("warn", `${note.title}: left alone: ${note.message}`);
     case "skipped":
       return printMarked(strict ? "fail" : "warn", `${note.title}: skipped: ${note.message}`);
     case "failed":

@@ -49,7 +49,7 @@ function parsePiece({ text, firstLine, isJson }: Piece, file: string): Manifest[
   };
 
   const [error] = document.errors;
-  if (error) throw broken(at(error.pos[0]), causeOf(error));
+  if (error) throw broken(at(error.pos[0]), causeOf(error, text));
   try {
     const value = valueOf(document.contents);
     return value === null ? [] : open(value, []);
@@ -71,8 +71,14 @@ function asObject(value: unknown, where: string): KubeObject {
   return value as KubeObject;
 }
 
-function causeOf({ code, message }: YAMLError): string {
-  return code === "MULTIPLE_DOCS" ? "put --- on a line of its own between documents" : message;
+/** Never quotes the line: it may be a Secret's. */
+function causeOf({ code, message, pos }: YAMLError, text: string): string {
+  const line = text.slice(text.lastIndexOf("\n", pos[0]) + 1, text.indexOf("\n", pos[0]));
+  if (line.includes("\u00a0")) return "this line has a no-break space (U+00A0). Replace it with a plain one";
+  if (line.startsWith("```")) return "this is a Markdown fence. Remove it";
+  if (code === "MULTIPLE_DOCS") return "put --- on a line of its own between documents";
+  if (code === "MULTILINE_IMPLICIT_KEY") return 'expected "key: value". Check the colon, its space and the indentation';
+  return message;
 }
 
 function broken(where: string, cause: string): UserError {

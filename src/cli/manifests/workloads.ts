@@ -10,9 +10,8 @@ import { isRecord } from "./values.ts";
 export type Note = { title: string } & (
   | { kind: "injected"; container: string; warnings: string[] }
   | { kind: "unchanged" }
-  /** A Job: no change to it could make it a controller, so it does not count as a skip. */
-  | { kind: "job" }
-  | { kind: "skipped" | "failed"; message: string }
+  /** `other` makes pods, but is of a kind that is never injected here, so it does not count as a skip. */
+  | { kind: "skipped" | "failed" | "other"; message: string }
 );
 
 /** A manifest with no note is not a workload. */
@@ -40,9 +39,8 @@ function injectManifest(manifest: Manifest, settings: InjectionSettings, tokenle
   const { object } = manifest;
   const namespace = metadataOf(object, "namespace");
   const title = `${object.kind} ${namespace ? `${namespace}/` : ""}${metadataOf(object, "name") ?? "(no name)"}`;
-  if (JOBS.has(typeOf(object))) return { manifest, note: { title, kind: "job" } };
   const path = POD_PATHS.get(typeOf(object));
-  if (path === undefined) return { manifest };
+  if (path === undefined) return { manifest, note: noteOnOther(object, title) };
 
   try {
     const pod = asPod(getIn(object, path), path);
@@ -56,6 +54,13 @@ function injectManifest(manifest: Manifest, settings: InjectionSettings, tokenle
     const where = manifest.whereIs(error instanceof FieldError ? error.path : path);
     return { manifest, note: { title: `${where}: ${title}`, kind: "failed", message: error.message } };
   }
+}
+
+function noteOnOther(object: KubeObject, title: string): Note | undefined {
+  if (JOBS.has(typeOf(object))) return { title, kind: "other", message: "a Job's pods are never injected" };
+  if (!Array.isArray(getIn(object, [...TEMPLATE, "spec", "containers"]))) return undefined;
+  const message = `this command does not know ${typeOf(object)}; only the webhook can inject its pods`;
+  return { title, kind: "other", message };
 }
 
 /** The pod's word beats its ServiceAccount's. An account that is not among the manifests is taken to allow it. */

@@ -15,7 +15,7 @@ export function formatManifests(manifests: Pick<Manifest, "object" | "source">[]
 }
 
 function toYaml(value: unknown): string {
-  const document = new Document(value, { version: "1.1", aliasDuplicateObjects: false });
+  const document = new Document(value, { compat: "yaml-1.1", aliasDuplicateObjects: false });
   visit(document, {
     Scalar(_key, node) {
       const text = node.value;

@@ -1,0 +1,76 @@
+import jsonPatch from "fast-json-patch";
+import fastify from "fastify";
+import { expect, it } from "vitest";
+import { injectPod } from "./inject/inject.ts";
+import { addWebhookRoutes, DEFAULT_INJECTION_SETTINGS } from "./routes.ts";
+
+const app = fastify();
+addWebhookRoutes(app, { injection: DEFAULT_INJECTION_SETTINGS, log: { debug() {}, error() {} } });
+
+const container = {
+  name: "app",
+  env: [{ name: "URL", value: "https://$(KUBERNETES_SERVICE_HOST)" }],
+  livenessProbe: { tcpSocket: { port: 80 }, initialDelaySeconds: 5 },
+  volumeMounts: [{ name: "token", mountPath: "/var/run/secrets/kubernetes.io/serviceaccount" }],
+};
+const pod = { metadata: { generateName: "gizmo-" }, spec: { containers: [container], volumes: [{ name: "token" }] } };
+
+async function review(url, fields) {
+  const request = { uid: "u", kind: { kind: "Pod" }, operation: "CREATE", namespace: "gizmos", ...fields };
+  const reply = await app.inject({ method: "POST", url, body: { apiVersion: "admission.k8s.io/v1", request } });
+  expect(reply.json()).toMatchObject({ kind: "AdmissionReview", response: { uid: "u" } });
+  return reply.json().response;
+}
+
+function patched(object, { patch }) {
+  return jsonPatch.applyPatch(object, JSON.parse(atob(patch)), true, false).newDocument;
+}
+
+it("sends a patch that gives the injected pod, and none for that pod", async () => {
+  const result = patched(pod, await review("/inject", { object: pod }));
+  expect(result).toEqual((injectPod(pod, DEFAULT_INJECTION_SETTINGS, {}) as any).pod);
+  expect(await review("/inject", { object: result })).toEqual({ uid: "u", allowed: true });
+});
+
+it("warns of a skip, and records it on the pod", async () => {
+  const object = { ...pod, spec: { ...pod.spec, hostNetwork: true } };
+  const response = await review("/inject", { object });
+  expect(response.warnings).toEqual([expect.stringContaining("hostNetwork")]);
+  const annotations = { "ctrlmesh.kruise.io/skipped": expect.stringMatching(/^HostNetwork: /) };
+  expect(patched(object, response)).toEqual({ ...object, metadata: { ...object.metadata, annotations } });
+});
+
+it.each([
+  ["an update", { operation: "UPDATE" }],
+  ["a subresource", { subResource: "binding" }],
+  ["another group's Pod", { kind: { group: "example.com", kind: "Pod" } }],
+  ["the mesh's own pod", { namespace: "ctrlmesh-system" }],
+])("passes %s untouched", async (_what, fields) => {
+  expect(await review("/inject", { object: pod, ...fields })).toEqual({ uid: "u", allowed: true });
+});
+
+it("denies a pod that it cannot inject as asked, by name", async () => {
+  const metadata = { ...pod.metadata, annotations: { "ctrlmesh.kruise.io/container": "gone" } };
+  const { allowed, status } = await review("/inject", { object: { ...pod, metadata } });
+  expect([allowed, status.message]).toEqual([false, expect.stringMatching(/^Pod gizmos\/gizmo-\* cannot be injected/)]);
+});
+
+it("denies a bad VirtualApp with its problems", async () => {
+  const object = { metadata: { name: "gizmo", namespace: "gizmos" }, spec: { selector: {} } };
+  const { allowed, status } = await review("/validate", { kind: { kind: "VirtualApp" }, object });
+  expect([allowed, status.message]).toEqual([false, expect.stringContaining("selector")]);
+});
+
+it.each([
+  ["a body that is no review", "{}", 400, /AdmissionReview/],
+  ["broken JSON", "{", 400, /JSON/],
+  ["a body past the limit", " ".repeat(7 * 2 ** 20 + 1), 413, /at most 7 MiB/],
+])("refuses %s", async (_what, body, code, message) => {
+  const reply = await app.inject({
+    method: "POST",
+    url: "/inject",
+    body,
+    headers: { "content-type": "application/json" },
+  });
+  expect([reply.statusCode, reply.json().message]).toEqual([code, expect.stringMatching(message)]);
+});
