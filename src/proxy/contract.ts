@@ -48,6 +48,8 @@ export type LiveView = {
   awaitAccess(namespace: string, hiding: boolean): Promise<Access | undefined>;
   /** The access to a namespace that was deleted a moment ago: its last DELETED events may still be on their way. */
   formerAccess(namespace: string): Access | undefined;
+  /** Calls `listener` each time `current` and `access` have changed, until the returned function is called. */
+  onChange(listener: () => void): () => void;
 };
 
 export type Run = {

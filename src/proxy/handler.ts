@@ -1,20 +1,148 @@
+// The data path: each request goes down one stack of layers, and its reply or refusal is written in one place.
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Run } from "./contract.ts";
+import { gateLock } from "./lock/layer.ts";
+import { overrideUserAgent } from "./route/client.ts";
+import { fenceWrites } from "./route/fence.ts";
+import { guardView } from "./route/guard.ts";
+import { filterLists } from "./route/list.ts";
+import { createLookup } from "./route/lookup.ts";
+import { createNarrower } from "./route/narrow.ts";
+import { createTrails } from "./route/trail.ts";
+import { filterWatches } from "./route/watch.ts";
+import { hasBody, Refused, refused, stack, type Call, type Layer, type Reply, type Send } from "./wire/call.ts";
+import { classify, type Verb } from "./wire/classify.ts";
+import { deliver } from "./wire/deliver.ts";
+import { createForwarder } from "./wire/forward.ts";
+import { endToEnd } from "./wire/headers.ts";
+import { TIMEOUTS, type Timeouts } from "./wire/limits.ts";
+import { splitTarget } from "./wire/query.ts";
+import { statusReply } from "./wire/status.ts";
+import { responseOn } from "./wire/upgrade.ts";
 import type { Upstream } from "./wire/upstream.ts";
 
 export type Log = Record<"debug" | "warn", (fields: object, message: string) => void>;
+
+/** `abandoned`: the client left before there was a reply. */
+export type Verdict = NonNullable<Reply["verdict"]> | "forwarded" | "abandoned";
+
 export type Observer = {
-  call(verb: string, verdict: string, seconds: number): void;
+  /** A call is over. For a watch or a tunnel, `seconds` is its whole life. */
+  call(verb: Verb, verdict: Verdict, seconds: number): void;
+  /** Objects left out of a list or watch here. Those that the API server left out for us are not counted. */
   hidden(count: number): void;
 };
-export type HandlerOptions = { upstream: Upstream; run: Run; podNamespace: string; log: Log; observe: Observer };
+
+export type HandlerOptions = {
+  upstream: Upstream;
+  run: Run;
+  podNamespace: string;
+  log: Log;
+  observe: Observer;
+  timeouts?: Timeouts;
+};
+
+/** Listeners for the events of the same names on an `https.Server`. */
 export type Handler = {
   request(request: IncomingMessage, response: ServerResponse): void;
   checkContinue(request: IncomingMessage, response: ServerResponse): void;
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
 };
 
-export function createHandler(_options: HandlerOptions): Handler {
-  throw new Error("not written yet");
+const refuseUnclear: Layer = (call, next) => {
+  if (call.info.kind === "ambiguous" && call.routes.view) {
+    throw refused(400, "BadRequest", 'the path has an empty, "." or ".." segment, or names no resource. Correct it.');
+  }
+  if (call.upgrade && hasBody(call)) throw refused(400, "BadRequest", "a request to switch protocols has a body.");
+  return next(call);
+};
+
+function createStack({ upstream, run, podNamespace, observe, timeouts = TIMEOUTS }: HandlerOptions): Send {
+  const forward = createForwarder(upstream, timeouts);
+  const lookup = createLookup(upstream);
+  const hidden = (count: number): void => observe.hidden(count);
+  const collections = { sendNarrowed: createNarrower(), trails: createTrails(), lookup, timeouts, hidden };
+  const layers = [
+    refuseUnclear,
+    overrideUserAgent,
+    // The lock leaves the stack here, so nothing below can delay or refuse a renewal.
+    gateLock({ run, forward, timeouts }, podNamespace),
+    filterLists(collections),
+    filterWatches(collections),
+    guardView(run, lookup),
+    // Last, so that no time passes between a permit and its write.
+    fenceWrites(run),
+  ];
+  return stack(layers, forward);
+}
+
+const closings = new WeakMap<Socket, AbortSignal>();
+
+/** One for each connection: making a signal is a measurable part of a small call. */
+function closing(socket: Socket): AbortSignal {
+  let signal = closings.get(socket);
+  if (!signal) {
+    const controller = new AbortController();
+    socket.once("close", () => controller.abort());
+    closings.set(socket, (signal = controller.signal));
+  }
+  return signal;
+}
+
+export function createHandler(options: HandlerOptions): Handler {
+  const { run, log, observe } = options;
+  const send = createStack(options);
+
+  async function serve(
+    request: IncomingMessage,
+    response: ServerResponse,
+    asks?: "continue" | "upgrade",
+  ): Promise<void> {
+    const startMs = performance.now();
+    const target = request.url ?? "";
+    const info = classify(request.method ?? "", target);
+    let verdict: Verdict = "abandoned";
+    response.once("close", () => observe.call(info.verb, verdict, (performance.now() - startMs) / 1000));
+    // The path alone: the query of an exec holds its command.
+    const fields = (error: unknown): object => ({
+      verb: info.verb,
+      path: splitTarget(target)[0],
+      cause: error instanceof Error ? error.message : "unknown",
+    });
+    const broken = (error: unknown): void => {
+      verdict = "failed";
+      log.warn(fields(error), "a reply was broken off");
+    };
+
+    let reply: Reply;
+    try {
+      const routes = await run.routes(closing(request.socket));
+      if ("refusal" in routes) throw new Refused(routes.refusal);
+      const asked = { upgrade: asks === "upgrade", expectsContinue: asks === "continue" };
+      const call: Call = { request, response, info, routes, target, headers: endToEnd(request), ...asked };
+      reply = await send(call);
+    } catch (error) {
+      if (request.socket.destroyed) return;
+      const { refusal } =
+        error instanceof Refused ? error : refused(500, "InternalError", "the proxy failed. See its log.");
+      reply = statusReply(refusal);
+      if (reply.verdict === "failed") log.warn(fields(error), "a call failed");
+      else log.debug(fields(error), "a call was refused");
+    }
+    verdict = reply.verdict ?? "forwarded";
+    try {
+      deliver(reply, response, broken);
+    } catch (error) {
+      broken(error);
+      response.destroy();
+    }
+  }
+
+  return {
+    request: (request, response) => void serve(request, response),
+    checkContinue: (request, response) => void serve(request, response, "continue"),
+    upgrade: (request, socket, head) => void serve(request, responseOn(request, socket as Socket, head), "upgrade"),
+  };
 }

@@ -1,8 +1,53 @@
+// Gives up a lock for a run that has ended, so that a standby need not wait for it to expire.
+import { lockGroup, type HeldLock } from "../../api/lock.ts";
 import type { ReleaseLock } from "../contract.ts";
+import { pathOf } from "../wire/classify.ts";
+import { dig, parseJson } from "../wire/json-object.ts";
 import type { Upstream } from "../wire/upstream.ts";
+import { LEADER_ANNOTATION, recordPath, stateOfRecord } from "./record.ts";
 
 export type ReleaserOptions = { upstream: Upstream; readToken: () => string | Promise<string> };
 
-export function createReleaser(_options: ReleaserOptions): ReleaseLock {
-  return () => Promise.resolve(false);
+type Stored = { metadata: { resourceVersion: string; annotations?: Record<string, string> }; spec?: object };
+
+const TIMEOUT_MS = 3000;
+
+/**
+ * The body of the write. The holder is removed, not emptied, and the duration stays: some electors take a lock at once
+ * only then. Both forms carry the resourceVersion that was read.
+ */
+function released({ resource, verb }: HeldLock, stored: Stored): object {
+  const patch = verb === "patch";
+  const { metadata } = stored;
+  const base = patch ? { metadata: { resourceVersion: metadata.resourceVersion } } : stored;
+  if (resource === "leases") {
+    return { ...base, spec: patch ? { holderIdentity: null } : { ...stored.spec, holderIdentity: undefined } };
+  }
+  const record = {
+    ...(parseJson(metadata.annotations?.[LEADER_ANNOTATION] ?? "") as object),
+    holderIdentity: undefined,
+  };
+  const annotations = { ...(patch ? {} : metadata.annotations), [LEADER_ANNOTATION]: JSON.stringify(record) };
+  return { ...base, metadata: { ...base.metadata, annotations } };
+}
+
+export function createReleaser({ upstream, readToken }: ReleaserOptions): ReleaseLock {
+  async function release(lock: HeldLock): Promise<boolean> {
+    const path = pathOf({ ...lock, group: lockGroup(lock.resource), version: "v1" });
+    const token = (await readToken()).trim();
+    const headers = { authorization: `Bearer ${token}`, "user-agent": "ctrlmesh-proxy", accept: "application/json" };
+    const read = await upstream.send({ method: "GET", path, headers, timeoutMs: TIMEOUT_MS });
+    if (read.status !== 200) return false;
+    const stored = parseJson(read.body) as Stored;
+    if (stateOfRecord(dig(stored, ...recordPath(lock.resource))).holder !== lock.holder) return false;
+
+    const [method, type] =
+      lock.verb === "patch" ? ["PATCH", "application/merge-patch+json"] : ["PUT", "application/json"];
+    const body = JSON.stringify(released(lock, stored));
+    const write = { method, path, headers: { ...headers, "content-type": type }, body, timeoutMs: TIMEOUT_MS };
+    return (await upstream.send(write)).status === 200;
+  }
+
+  // Whatever goes wrong, the lock expires.
+  return (lock) => release(lock).catch(() => false);
 }

@@ -1,0 +1,93 @@
+// One call on the lock: renamed, gated, forwarded and renamed back. Every 2xx and 404 is the API server's own.
+import type { LockPlace } from "../../api/lock.ts";
+import type { LockOutcome, Run } from "../contract.ts";
+import { readBody } from "../wire/body.ts";
+import { bodyOf, refused, Refused, type Call, type Reply, type Send } from "../wire/call.ts";
+import { isDryRun, isWrite, type ResourceInfo } from "../wire/classify.ts";
+import { MAX_LOCK_BYTES, type Timeouts } from "../wire/limits.ts";
+import { askReadable, encodingOf, mediaType, openReply } from "../wire/negotiate.ts";
+import { durationMs, parameter } from "../wire/query.ts";
+import { decoding, isApply, requestEncoding, unreadable } from "../wire/request-object.ts";
+import { intentOf, type BodyShape, type Intent } from "./intent.ts";
+import { stateOfReply } from "./record.ts";
+import { renameBody, renameEvents, renameTarget, type Rename } from "./rename.ts";
+
+export type LockTools = { run: Run; forward: Send; timeouts: Timeouts };
+/** `rename` goes from the controller's name to the stored one. */
+export type LockAddress = { info: ResourceInfo; place: LockPlace; rename: Rename };
+
+const PURPOSE = "to know what it does to the lock";
+const READ: Intent = { intent: "read", conditional: false };
+const UNKNOWN: LockOutcome = { kind: "unknown" };
+
+function shapeOf(call: Call): BodyShape {
+  if (call.info.verb === "delete") return "delete";
+  if (call.info.verb !== "patch" || isApply(call)) return "object";
+  return mediaType(call.request.headers["content-type"]) === "application/json-patch+json" ? "operations" : "merge";
+}
+
+/** Renames the call's body, and says what it does. */
+async function prepareWrite(call: Call, { info, place, rename }: LockAddress): Promise<Intent> {
+  const body = await bodyOf(call, MAX_LOCK_BYTES);
+  const encoding = body.length === 0 ? "json" : requestEncoding(call, body);
+  if (!encoding) throw unreadable(PURPOSE);
+  const shape = shapeOf(call);
+  const intent = decoding(PURPOSE, () => intentOf(place.resource, shape, body, encoding));
+  if (shape !== "delete") call.body = decoding(PURPOSE, () => renameBody(body, encoding, rename));
+  return isDryRun(info, body.length > 0) ? READ : intent;
+}
+
+async function readAnswer(
+  reply: Reply,
+  address: LockAddress,
+  sent: Intent,
+  limitMs: number,
+): Promise<[Reply, LockOutcome]> {
+  const { info, place, rename } = address;
+  const back = { from: rename.to, to: rename.from };
+  const succeeded = reply.status >= 200 && reply.status < 300;
+  // A 429 is plain text.
+  if (!succeeded && !encodingOf(reply.headers["content-type"])) return [reply, UNKNOWN];
+  const { body, encoding, ...head } = openReply(reply);
+  if (succeeded && info.verb === "watch") return [{ ...head, body: renameEvents(body, encoding, back) }, UNKNOWN];
+
+  const timer = setTimeout(() => body.destroy(), limitMs);
+  try {
+    const bytes = await readBody(body, MAX_LOCK_BYTES);
+    if (bytes.length === 0) return [{ ...head, body: bytes }, UNKNOWN];
+    const dryRun = isWrite(info) && sent.intent === "read";
+    const lock = succeeded && !dryRun ? stateOfReply(place.resource, bytes, encoding) : undefined;
+    const claimed = sent.holder !== undefined && sent.holder === lock?.holder;
+    return [{ ...head, body: renameBody(bytes, encoding, back) }, lock ? { kind: "seen", lock, claimed } : UNKNOWN];
+  } catch (error) {
+    body.destroy();
+    throw refused(
+      502,
+      "InternalError",
+      `the reply about lock ${rename.to} is unreadable: ${(error as Error).message}.`,
+    );
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export async function exchangeLock(original: Call, address: LockAddress, tools: LockTools): Promise<Reply> {
+  const { info, place, rename } = address;
+  const call = askReadable(original);
+  if (rename.from !== rename.to) call.target = renameTarget(call.target, info, rename);
+  const sent = isWrite(info) ? await prepareWrite(call, address) : READ;
+  const timeoutMs = durationMs(parameter(info.query, "timeout"));
+  const { intent, conditional } = sent;
+
+  const permit = await tools.run.permitLock({ ...place, intent, conditional, verb: info.verb, timeoutMs });
+  if ("refusal" in permit) throw new Refused(permit.refusal);
+  let outcome = UNKNOWN;
+  try {
+    const deadlineMs = performance.now() + tools.timeouts.answerMs;
+    let reply = await tools.forward(call);
+    [reply, outcome] = await readAnswer(reply, address, sent, Math.max(1, deadlineMs - performance.now()));
+    return { ...reply, verdict: "lock" };
+  } finally {
+    permit.done(outcome);
+  }
+}

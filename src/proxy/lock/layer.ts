@@ -1,0 +1,59 @@
+// Takes calls on the lock out of the stack: no layer below this one sees them.
+import { lockGroup, type LockPlace } from "../../api/lock.ts";
+import type { Routes } from "../contract.ts";
+import { bodyOf, refused, type Call, type Layer, type Reply, type Send } from "../wire/call.ts";
+import { isWrite, type ResourceInfo } from "../wire/classify.ts";
+import { parameter } from "../wire/query.ts";
+import { readSent } from "../wire/request-object.ts";
+import { exchangeLock, type LockTools } from "./exchange.ts";
+import { addressedName, isSubsetLock, lockPlace } from "./recognise.ts";
+
+type Lock = NonNullable<Routes["lock"]>;
+
+async function createdName(call: Call, { election }: Lock): Promise<string | undefined> {
+  const body = await bodyOf(call);
+  return readSent(call, "to know whether it is the lock", (meta) => meta.name()).catch((error: unknown) => {
+    // YAML, say. If it does not even mention the lock, it is the API server's to judge.
+    if (body.includes(election.name)) throw error;
+    return undefined;
+  });
+}
+
+export function gateLock(tools: LockTools, podNamespace: string): Layer {
+  function ordinary(call: Call, info: ResourceInfo, name: string | undefined, next: Send): Promise<Reply> {
+    const lease = info.resource === "leases" && info.group === lockGroup("leases");
+    if (lease && name !== undefined) tools.run.sawOtherLease(name);
+    return next(call);
+  }
+
+  /** A write that would reach a lock without passing its gate. */
+  function goesRound(info: ResourceInfo, name: string | undefined, { election }: Lock): boolean {
+    if (name !== undefined) return isWrite(info) && (name === election.name || isSubsetLock(name, election));
+    const home = info.namespace === (election.namespace ?? podNamespace);
+    return home && info.verb === "deletecollection" && parameter(info.query, "labelSelector") === "";
+  }
+
+  async function nearLock(call: Call, info: ResourceInfo, lock: Lock, place: LockPlace, next: Send): Promise<Reply> {
+    const name =
+      info.verb === "create" && info.name === undefined ? await createdName(call, lock) : addressedName(info);
+    if (name === lock.election.name && info.verb !== "deletecollection") {
+      return exchangeLock(call, { info, place, rename: { from: name, to: lock.name } }, tools);
+    }
+    if (call.routes.view && goesRound(info, name, lock)) {
+      tools.run.sawRefusal({ verb: info.verb, resource: info.resource, namespace: info.namespace });
+      const what = `this ${info.verb} of ${info.resource} could change a lock of VirtualApp ${call.routes.app}`;
+      const fix = `Name the object. A subset reaches its own lock, and no other, as "${lock.election.name}"`;
+      throw refused(403, "Forbidden", `${what}. ${fix}.`);
+    }
+    return ordinary(call, info, name, next);
+  }
+
+  return (call, next) => {
+    const { info, request } = call;
+    const { lock } = call.routes;
+    if (info.kind !== "resource") return next(call);
+    const place =
+      lock && lockPlace(info, lock.election, { podNamespace, userAgent: request.headers["user-agent"] ?? "" });
+    return lock && place ? nearLock(call, info, lock, place, next) : ordinary(call, info, info.name, next);
+  };
+}

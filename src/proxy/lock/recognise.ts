@@ -1,0 +1,32 @@
+// Which calls are on the lock.
+import { LOCK_RESOURCES, lockGroup, type Election, type LockPlace } from "../../api/lock.ts";
+import { lockName } from "../../api/names.ts";
+import type { ResourceInfo } from "../wire/classify.ts";
+import { parameter, selectedName } from "../wire/query.ts";
+
+export type Caller = { podNamespace: string; userAgent: string };
+
+/** The place that a call addresses, if an object of the lock's name there would be the lock. */
+export function lockPlace(info: ResourceInfo, election: Election, caller: Caller): LockPlace | undefined {
+  const resource = (election.resources ?? LOCK_RESOURCES).find((name) => name === info.resource);
+  if (!resource || info.group !== lockGroup(resource) || info.subresource !== undefined) return undefined;
+  if (info.verb === "connect" || info.verb === "other") return undefined;
+  const { namespace } = info;
+  if (namespace === undefined) return undefined;
+  const here =
+    election.namespace === undefined
+      ? resource === "leases" || namespace === caller.podNamespace || caller.userAgent.endsWith("leader-election")
+      : namespace === election.namespace;
+  return here ? { resource, namespace } : undefined;
+}
+
+/** The one object that a path or a field selector names. A create has its name in the body. */
+export function addressedName({ verb, name, query }: ResourceInfo): string | undefined {
+  const selects = verb === "list" || verb === "watch" || verb === "deletecollection";
+  return name ?? (selects ? selectedName(parameter(query, "fieldSelector")) : undefined);
+}
+
+/** Whether this is the stored name of some named subset's lock. */
+export function isSubsetLock(name: string, election: Election): boolean {
+  return name.startsWith(lockName(election.name, "?").slice(0, -1));
+}

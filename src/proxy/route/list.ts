@@ -1,0 +1,47 @@
+import type { LiveView } from "../contract.ts";
+import type { Layer, Reply } from "../wire/call.ts";
+import type { ResourceInfo } from "../wire/classify.ts";
+import { JsonList } from "../wire/json-list.ts";
+import { openReply } from "../wire/negotiate.ts";
+import { ProtobufList } from "../wire/protobuf-list.ts";
+import { parameter } from "../wire/query.ts";
+import { isHiddenClient } from "./client.ts";
+import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
+import { Holdings } from "./holdings.ts";
+import { filterList } from "./list-filter.ts";
+import { NO_PUSHDOWN, planPushdown } from "./pushdown.ts";
+import { rulesFor } from "./rule.ts";
+import { BLIND } from "./sight.ts";
+import type { Trail } from "./trail.ts";
+
+function showsAll(view: LiveView, info: ResourceInfo): boolean {
+  return info.namespace !== undefined && rulesFor(info)(view.access(info.namespace)?.lists ?? false) === true;
+}
+
+export function filterLists({ sendNarrowed, trails, hidden }: CollectionTools): Layer {
+  async function list({ call, info, view, sight, bareRows, next }: CollectionRead): Promise<Reply> {
+    // Every page of a list is asked for with the selectors of its first.
+    const token = parameter(info.query, "continue");
+    const start: Trail =
+      token === "" ? { pushed: planPushdown(view, info), holdings: new Holdings(true) } : trails.pickUp(info, token);
+    const { reply, pushed } = await sendNarrowed(call, info, start.pushed ?? NO_PUSHDOWN, next);
+    if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
+
+    const { body, encoding, ...head } = openReply(reply);
+    const format = encoding === "json" ? new JsonList(bareRows) : new ProtobufList();
+    const holdings = pushed.exact ? undefined : start.holdings;
+    const whole = (): void => {
+      const point = format.page.continue || format.page.resourceVersion;
+      if (point && sight !== BLIND) trails.leave(info, point, { pushed, holdings });
+    };
+    return { ...head, verdict: "filtered", body: filterList(body, { format, sight, holdings, hidden, whole }) };
+  }
+
+  return (call, next) => {
+    const { info } = call;
+    const { view } = call.routes;
+    if (!view || info.kind !== "resource" || info.verb !== "list") return next(call);
+    const untouched = showsAll(view, info) && !isHiddenClient(call) && !trails.everNarrowed(info);
+    return untouched ? next({ ...call, upgrade: false }) : list(collectionRead(call, info, view, next));
+  };
+}

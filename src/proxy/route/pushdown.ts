@@ -1,0 +1,100 @@
+// The part of a filter that the API server can apply itself. It only ever excludes what the local filter would hide:
+// foreign namespaces are named, not ours, so that a new one stays visible.
+import type { GroupResource, Predicate } from "../../api/predicate.ts";
+import type { Requirement } from "../../api/selector.ts";
+import type { View } from "../../api/view.ts";
+import type { LiveView } from "../contract.ts";
+import { parameter, withParameter, type Query } from "../wire/query.ts";
+import { rulesFor, type Rule } from "./rule.ts";
+
+export type Pushdown = {
+  excluded: readonly string[];
+  /** Terms of a label selector. */
+  labels: readonly string[];
+  /** The labels are the whole of every object rule, so the API server reports the moves across it. */
+  exact: boolean;
+};
+
+export type Scope = GroupResource & { namespace?: string };
+
+export const NO_PUSHDOWN: Pushdown = { excluded: [], labels: [], exact: false };
+/** The server tests each object against each term, and the selector goes into its audit log. */
+export const MAX_EXCLUDED = 500;
+
+/** Text with no meaning in a selector. Anything else is left to the local filter. */
+const PLAIN = /^[\w./-]+$/;
+const OPPOSITE = { In: "NotIn", NotIn: "In", Exists: "DoesNotExist", DoesNotExist: "Exists" } as const;
+
+function labelTerm({ key, operator, values = [] }: Requirement, negated: boolean): string | undefined {
+  if (![key, ...values].every((text) => PLAIN.test(text))) return undefined;
+  const meant = negated ? OPPOSITE[operator] : operator;
+  if (meant === "Exists" || meant === "DoesNotExist") return meant === "Exists" ? key : `!${key}`;
+  return values.length > 0 ? `${key} ${meant.toLowerCase()} (${values.toSorted().join(",")})` : undefined;
+}
+
+/** The predicate as a conjunction, with `undefined` for each part that a label selector cannot say. */
+function conjuncts(predicate: Predicate, negated = false): (string | undefined)[] {
+  if (typeof predicate === "boolean") return predicate === negated ? [undefined] : [];
+  if ("not" in predicate) return conjuncts(predicate.not, !negated);
+  if ("all" in predicate && !negated) return predicate.all.flatMap((part) => conjuncts(part, false));
+  if ("any" in predicate && negated) return predicate.any.flatMap((part) => conjuncts(part, true));
+  return ["label" in predicate ? labelTerm(predicate.label, negated) : undefined];
+}
+
+function sharedLabels(rules: Rule[]): Pick<Pushdown, "labels" | "exact"> {
+  const each = rules.filter((rule) => rule !== false).map((rule) => (rule === true ? [] : conjuncts(rule.predicate)));
+  const shared = (term: string | undefined): term is string =>
+    term !== undefined && each.every((terms) => terms.includes(term));
+  const labels = [...new Set(each[0]?.filter(shared))].sort();
+  return { labels, exact: labels.length > 0 && each.flat().every(shared) };
+}
+
+function acrossNamespaces(view: View, scope: Scope): Pushdown {
+  const rules = rulesFor(scope);
+  const groups = view.groups.filter(({ namespaces }) => namespaces.length > 0);
+  const foreign = groups.filter(({ access }) => rules(access.lists) === false);
+  return {
+    excluded: foreign.flatMap(({ namespaces }) => namespaces.slice(0, MAX_EXCLUDED)).slice(0, MAX_EXCLUDED),
+    // Nothing here knows whether the resource is namespaced, so the labels must suit both cases.
+    ...sharedLabels([view.cluster, ...groups.map(({ access }) => access)].map(({ lists }) => rules(lists))),
+  };
+}
+
+const plans = new WeakMap<View, WeakMap<object, Pushdown>>();
+
+export function planPushdown(live: LiveView, scope: Scope): Pushdown {
+  const rules = rulesFor(scope);
+  if (scope.namespace !== undefined) {
+    const access = live.access(scope.namespace);
+    if (!access) return NO_PUSHDOWN;
+    const rule = rules(access.lists);
+    return { excluded: rule === false ? [scope.namespace] : [], ...sharedLabels([rule]) };
+  }
+  const view = live.current();
+  const ofView = plans.get(view) ?? new WeakMap<object, Pushdown>();
+  const plan = ofView.get(rules) ?? acrossNamespaces(view, scope);
+  plans.set(view, ofView.set(rules, plan));
+  return plan;
+}
+
+/** False once a namespace has appeared, or come back, with objects that this pushdown wrongly keeps away. */
+export function isSound(pushed: Pushdown, live: LiveView, scope: Scope): boolean {
+  const rules = rulesFor(scope);
+  const blind = (namespace: string): boolean => rules(live.access(namespace)?.lists ?? false) === false;
+  if (!pushed.excluded.every(blind)) return false;
+  if (pushed.labels.length === 0 || (scope.namespace !== undefined && blind(scope.namespace))) return true;
+  const { labels, exact } = planPushdown(live, scope);
+  const implied = pushed.labels.every((term) => labels.includes(term));
+  return implied && (!pushed.exact || (exact && labels.length === pushed.labels.length));
+}
+
+export function withPushdown(target: string, query: Query, { excluded, labels }: Pushdown): string {
+  const merge = (into: string, name: string, terms: readonly string[]): string => {
+    if (terms.length === 0) return into;
+    // Ours go first, so that a dangling escape or bracket of the client's cannot take them in.
+    const sent = parameter(query, name);
+    return withParameter(into, name, (sent.trim() === "" ? terms : [...terms, sent]).join(","));
+  };
+  const fields = excluded.map((namespace) => `metadata.namespace!=${namespace}`);
+  return merge(merge(target, "fieldSelector", fields), "labelSelector", labels);
+}

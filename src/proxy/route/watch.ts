@@ -1,0 +1,126 @@
+import type { Readable } from "node:stream";
+import type { Refusal } from "../contract.ts";
+import type { Layer, Reply } from "../wire/call.ts";
+import { pathOf, type ResourceInfo } from "../wire/classify.ts";
+import type { WatchFormat } from "../wire/format.ts";
+import { JsonList } from "../wire/json-list.ts";
+import { JsonWatch } from "../wire/json-watch.ts";
+import { acceptsTable, openReply, type Encoding } from "../wire/negotiate.ts";
+import { ProtobufWatch } from "../wire/protobuf-watch.ts";
+import { flag, parameter } from "../wire/query.ts";
+import { tableWatch } from "../wire/table-watch.ts";
+import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
+import { Holdings } from "./holdings.ts";
+import type { Lookup } from "./lookup.ts";
+import { isSound, NO_PUSHDOWN, planPushdown, type Pushdown } from "./pushdown.ts";
+import { BLIND } from "./sight.ts";
+import { MID_WATCH } from "./trail.ts";
+import { WatchFilter, type WatchOptions } from "./watch-filter.ts";
+
+const EXPIRED: Refusal = {
+  code: 410,
+  reason: "Expired",
+  message: "ctrlmesh: a namespace has joined the view, and this watch may have missed its events. List again.",
+};
+
+/** The version that a watch resumes from; `undefined` if the client is sent every object first. */
+function resumesFrom({ query }: ResourceInfo): string | undefined {
+  const version = parameter(query, "resourceVersion");
+  return version === "" || version === "0" || flag(query, "sendInitialEvents") ? undefined : version;
+}
+
+function wantedPushdown({ info, view }: CollectionRead): Pushdown {
+  // Events bypass the watch cache, which is what sends bookmarks. Only hidden ones can move their watchers on.
+  const needsHidden = info.resource === "events" && flag(info.query, "allowWatchBookmarks");
+  return info.name !== undefined || needsHidden ? NO_PUSHDOWN : planPushdown(view, info);
+}
+
+function formatFor({ call, bareRows }: CollectionRead, encoding: Encoding): WatchFormat {
+  if (encoding === "protobuf") return new ProtobufWatch();
+  return acceptsTable(call) ? tableWatch(bareRows) : new JsonWatch();
+}
+
+/** Asks the API server what one object was, for a watch that resumes where no trail was left. */
+function history({ call, info }: CollectionRead, lookup: Lookup): WatchOptions["heldAt"] {
+  let useless = false;
+  return async (resourceVersion, meta, rule) => {
+    if (useless) return undefined;
+    const namespace = meta.namespace();
+    const fieldSelector = `metadata.name=${meta.name()?.replace(/[\\,=]/g, "\\$&")}`;
+    const query = new URLSearchParams({ fieldSelector, resourceVersion, resourceVersionMatch: "Exact" });
+    const path = `${pathOf({ ...info, namespace, name: undefined })}?${query}`;
+    const answer = await lookup(call, path, "list").catch(() => undefined);
+    // A version that was compacted says nothing about the later ones.
+    useless = answer?.status !== 200 && answer?.status !== 410;
+    if (answer?.status !== 200) return undefined;
+    return [...new JsonList().read(answer.body)].some((item) => rule.test(item.meta, namespace));
+  };
+}
+
+export function filterWatches({ sendNarrowed, trails, lookup, timeouts, hidden }: CollectionTools): Layer {
+  async function* stream(
+    read: CollectionRead,
+    source: Readable,
+    options: WatchOptions,
+    pushed: Pushdown,
+  ): AsyncGenerator<Buffer> {
+    const { info, view, sight } = read;
+    const filter = new WatchFilter(options);
+    let expired = false;
+    const check = (): void => {
+      expired ||= !isSound(pushed, view, info);
+      if (expired) source.destroy();
+    };
+    const stop = view.onChange(check);
+    try {
+      check();
+      yield* filter.filter(source);
+    } catch (error) {
+      if (!expired) throw error;
+    } finally {
+      stop();
+      if (sight !== BLIND) {
+        const holdings = filter.settled ? options.holdings : undefined;
+        if (filter.sentVersion) trails.leave(info, filter.sentVersion, { pushed, holdings });
+        trails.leave(info, MID_WATCH, { pushed });
+      }
+    }
+    if (expired) yield options.format.error(EXPIRED);
+  }
+
+  async function watch(read: CollectionRead): Promise<Reply> {
+    const { call, info, view, sight, next } = read;
+    const from = resumesFrom(info);
+    const trail = from === undefined || sight === BLIND ? {} : trails.pickUp(info, from);
+    const before = from === undefined ? undefined : (trail.pushed ?? trails.pickUp(info, MID_WATCH).pushed);
+    const { reply, pushed } = await sendNarrowed(call, info, wantedPushdown(read), next);
+    if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
+
+    const { body, encoding, ...head } = openReply(reply);
+    const format = formatFor(read, encoding);
+    if (before && !isSound(before, view, info)) {
+      body.destroy();
+      return { ...head, verdict: "filtered", body: format.error(EXPIRED) };
+    }
+    const getsEveryObject =
+      from === undefined && (flag(info.query, "sendInitialEvents") || !info.query.has("sendInitialEvents"));
+    const options: WatchOptions = {
+      format,
+      sight,
+      from,
+      hidden,
+      holdings: pushed.exact ? undefined : (trail.holdings ?? new Holdings(getsEveryObject)),
+      heldAt: history(read, lookup),
+      bookmarkMs: flag(info.query, "allowWatchBookmarks") ? timeouts.bookmarkMs : undefined,
+    };
+    return { ...head, verdict: "filtered", body: stream(read, body, options, pushed) };
+  }
+
+  return (call, next) => {
+    const { info } = call;
+    const { view } = call.routes;
+    // Even inside a namespace of ours: it may be deleted, and come back as another subset's.
+    const filtered = view && info.kind === "resource" && info.verb === "watch";
+    return filtered ? watch(collectionRead(call, info, view, next)) : next(call);
+  };
+}

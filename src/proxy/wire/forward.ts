@@ -1,0 +1,122 @@
+// The bottom of the stack: sends a call to the API server with http-proxy.
+import type { ClientRequest, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { Readable, type Stream } from "node:stream";
+import httpProxy from "http-proxy";
+import { askForBody, hasBody, refused, type Call, type Reply, type Send } from "./call.ts";
+import { isWrite } from "./classify.ts";
+import { endToEnd } from "./headers.ts";
+import type { Timeouts } from "./limits.ts";
+import { parameter } from "./query.ts";
+import type { Upstream } from "./upstream.ts";
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+function ignore(): void {}
+
+/**
+ * http-proxy aborts its upstream request when the client's is aborted, and a write must never be. So it is shown a
+ * request that emits nothing, and the two ends are tied together here.
+ */
+function standIn(method: string | undefined, headers: OutgoingHttpHeaders): IncomingMessage {
+  return { method, url: "/", headers, socket: { destroyed: false }, on: ignore } as unknown as IncomingMessage;
+}
+
+function headersFor(call: Call, host: string): OutgoingHttpHeaders {
+  const headers: OutgoingHttpHeaders = { ...call.headers, host };
+  if (call.body && (call.body.length > 0 || hasBody(call))) headers["content-length"] = String(call.body.length);
+  if (call.upgrade) Object.assign(headers, { connection: "Upgrade", upgrade: call.request.headers.upgrade });
+  return headers;
+}
+
+function sendBody(call: Call, outgoing: ClientRequest): void {
+  if (call.body || !hasBody(call)) return void outgoing.end(call.body);
+  const { request } = call;
+  if (request.headers["transfer-encoding"] !== undefined) {
+    // http-proxy gives a chunked DELETE a length of zero.
+    outgoing.removeHeader("content-length");
+    outgoing.setHeader("transfer-encoding", "chunked");
+  }
+  askForBody(call);
+  // Half a body can have no effect, so this aborts no write.
+  request.once("close", () => request.readableEnded || outgoing.destroy());
+  request.pipe(outgoing);
+}
+
+/** A watch that outlives its own timeout has lost its server, even if something on the way answers TCP probes. */
+function limitWatch({ info }: Call, reply: IncomingMessage, graceMs: number): void {
+  if (info.kind !== "resource" || info.verb !== "watch") return;
+  const limitMs = Number(parameter(info.query, "timeoutSeconds")) * 1000;
+  if (!(limitMs > 0 && limitMs + graceMs < MAX_TIMER_MS)) return;
+  const timer = setTimeout(() => reply.destroy(new Error("the watch outlived its timeout")), limitMs + graceMs);
+  reply.once("close", () => clearTimeout(timer));
+}
+
+export function createForwarder(upstream: Upstream, timeouts: Timeouts): Send {
+  const proxy = httpProxy.createProxyServer({
+    target: { protocol: "https:", host: upstream.host, port: upstream.port },
+    agent: upstream.agent,
+    selfHandleResponse: true,
+    ignorePath: true,
+  });
+
+  function tie(call: Call, outgoing: ClientRequest, resolve: (reply: Reply | Promise<Reply>) => void): void {
+    const write = isWrite(call.info);
+    const fail = (error: Error): void => resolve(Promise.reject(error));
+    const timer = setTimeout(() => {
+      fail(refused(504, "Timeout", `the API server at ${upstream.authority} did not answer in time.`));
+      outgoing.destroy();
+    }, timeouts.answerMs);
+    let answered = false;
+    const answer = (reply: Reply | Promise<Reply>): void => {
+      answered = true;
+      clearTimeout(timer);
+      resolve(reply);
+    };
+    // Does nothing once the reply has been read to its end.
+    if (!write) call.response.once("close", () => outgoing.destroy());
+
+    outgoing.on("response", (reply) => {
+      limitWatch(call, reply, timeouts.watchGraceMs);
+      answer({ status: reply.statusCode ?? 502, headers: endToEnd(reply), body: reply });
+    });
+    outgoing.on("error", (error: NodeJS.ErrnoException) => {
+      if (answered) return;
+      // The server closed an idle connection just as it was reused. Only a read is safe to send again.
+      const stale = outgoing.reusedSocket && error.code === "ECONNRESET" && !outgoing.destroyed;
+      if (stale && !write && !hasBody(call)) return answer(forward(call));
+      clearTimeout(timer);
+      const cause = error.code ?? error.message;
+      fail(refused(502, "ServiceUnavailable", `no answer from the API server at ${upstream.authority}: ${cause}.`));
+    });
+    if (!call.upgrade) return;
+    outgoing.on("upgrade", (reply, tunnel, head) => {
+      tunnel.on("error", ignore).setTimeout(0);
+      if (head.length > 0) tunnel.unshift(head);
+      const headers = { ...endToEnd(reply), connection: "Upgrade", upgrade: reply.headers.upgrade };
+      answer({ status: 101, headers, body: Buffer.alloc(0), tunnel });
+    });
+  }
+
+  function forward(call: Call): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      if (call.request.socket.destroyed) return reject(new Error("the client has left"));
+      // The one hook that gets the outgoing request at once, and on every call.
+      const pipe = (outgoing: ClientRequest): void => {
+        // Exactly what was classified: http-proxy would fold `//` and escape some characters.
+        outgoing.path = call.target;
+        tie(call, outgoing, resolve);
+        sendBody(call, outgoing);
+      };
+      const request = standIn(call.request.method, headersFor(call, upstream.authority));
+      proxy.web(request, call.response, { buffer: { pipe } as unknown as Stream }, ignore);
+    });
+  }
+
+  return forward;
+}
+
+/** Lets go of a reply that will not be delivered. */
+export function discard({ body, tunnel }: Reply): void {
+  if (body instanceof Readable) body.destroy();
+  tunnel?.destroy();
+}
