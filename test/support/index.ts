@@ -12,6 +12,7 @@ export { APP, CONTAINER } from "../../src/sandbox/scenario/controller.ts";
 export { until } from "../../src/sandbox/until.ts";
 export * from "./commands.ts";
 export * from "./faults.ts";
+export * from "./outcomes.ts";
 
 /** A scenario that is removed when the test ends, and described first if it failed. `context` is the test's own. */
 export async function scenario(context, name: string, namespaceLabels = {}) {

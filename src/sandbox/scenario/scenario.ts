@@ -120,9 +120,10 @@ export class Scenario {
   }
 
   /** Waits as `kubectl wait --for=condition=Ready` does. */
-  rolledOut(patience?: Patience): Promise<VirtualApp> {
+  rolledOut({ onSight, ...patience }: Patience & { onSight?: (app: VirtualApp) => void } = {}): Promise<VirtualApp> {
     const check = async (): Promise<VirtualApp | false> => {
       const app = await this.app();
+      onSight?.(app);
       const current = app.status?.conditions?.filter((it) => it.observedGeneration === app.metadata.generation);
       return holds(current, "Ready") && app;
     };

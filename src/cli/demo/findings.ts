@@ -1,0 +1,57 @@
+import type { Verdict } from "../../sandbox/judge/judge.ts";
+import type { Term } from "../../sandbox/judge/terms.ts";
+import type { Rule } from "../../sandbox/judge/violation.ts";
+
+/** A promise, which was kept if it has no faults. */
+export type Finding = { fact: string; faults: string[] };
+
+export type Expected = {
+  uidsBefore: string[];
+  uidsAfter: string[];
+  /** By namespace, the lock whose holder should write there in the end. */
+  locks: Map<string, string>;
+};
+
+/** By namespace, the term of its last writer. */
+export function ownersOf({ writes }: Pick<Verdict, "writes">): Map<string, Term> {
+  const owners = new Map(writes.map(({ namespace, term }) => [namespace, term]));
+  return new Map([...owners].sort(([a], [b]) => a.localeCompare(b)));
+}
+
+export function findingsOf(verdict: Verdict, { uidsBefore, uidsAfter, locks }: Expected): Finding[] {
+  const { violations, writes, restarts, handovers } = verdict;
+  const broken = (...rules: Rule[]): string[] =>
+    violations.filter(({ rule }) => rules.includes(rule)).map(({ message }) => message);
+  const owners = ownersOf(verdict);
+  const gaps = handovers.map(({ gapMs }) => `${(gapMs / 1000).toFixed(1)} s`).join(", ");
+  return [
+    {
+      fact: `Each of ${writes.length} writes came from a pod that held its Lease.`,
+      faults: broken("NoEvidence", "WriteWithoutLease", "ForeignRelease", "ProxyTookLease"),
+    },
+    { fact: "No namespace ever had two writers.", faults: broken("TwoWriters") },
+    {
+      fact: `Each namespace ended with the subset that the spec names. Leases changed hands in ${gaps || "no case"}.`,
+      faults: [...locks]
+        .filter(([namespace, lock]) => owners.get(namespace)?.lock !== lock)
+        .map(([namespace, lock]) => `the last write in ${namespace} was not by the holder of ${lock}`),
+    },
+    {
+      fact: `Each of ${uidsBefore.length} controllers restarted once, and no pod was replaced.`,
+      faults: uidsBefore.flatMap((uid) => {
+        const count = restarts.filter((restart) => restart.uid === uid).length;
+        if (!uidsAfter.includes(uid)) return [`the pod with UID ${uid} is gone`];
+        return count === 1 ? [] : [`the pod with UID ${uid} restarted ${count} times`];
+      }),
+    },
+    {
+      fact: "Standbys went first, and two were never down together.",
+      faults: [
+        ...broken("TwoDown"),
+        ...restarts
+          .filter(({ wasLeader }, index) => !wasLeader && restarts[index - 1]?.wasLeader)
+          .map(({ pod }) => `the standby ${pod} restarted after a leader`),
+      ],
+    },
+  ];
+}
