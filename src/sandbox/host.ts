@@ -75,7 +75,7 @@ async function installTools(say: Say): Promise<void> {
 }
 
 /** Replaces `prefix` with these packages. Downloads are kept beside it. */
-export async function installConda(prefix: string, packages: string[], say: Say): Promise<void> {
+async function installConda(prefix: string, packages: string[], say: Say): Promise<void> {
   say(`Installing from conda-forge into ${dirname(prefix)}: ${packages.join(", ")}`);
   await rm(prefix, { recursive: true, force: true });
   const where = ["--root-prefix", `${dirname(prefix)}/mamba`, "--prefix", prefix];

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { sandboxEnv } from "../../src/sandbox/enclosure.ts";
@@ -19,4 +21,20 @@ export function outside(command: string[], options = {}) {
   const inSandbox = process.env.AUDIT_LOG !== undefined;
   const [program, ...args] = inSandbox ? ["nsenter", `--target=${process.ppid}`, "--net", "--", ...command] : command;
   return execa(program, args, options);
+}
+
+const TOOLS = { helm: "kubernetes-helm=3" };
+
+/** The path of a program that only tests use. The first call installs it from conda-forge, which needs no root. */
+export async function ensureTool(name: keyof typeof TOOLS) {
+  const cache = `${ROOT}/node_modules/.cache/tools`;
+  const program = `${cache}/${name}/bin/${name}`;
+  if (existsSync(program)) return program;
+  console.warn(`Installing ${TOOLS[name]} from conda-forge into ${cache}`);
+  await mkdir(cache, { recursive: true });
+  const where = ["--root-prefix", `${cache}/mamba`, "--prefix", `${cache}/${name}`];
+  const create = ["micromamba", "create", "--yes", ...where, "--override-channels", "-c", "conda-forge", TOOLS[name]];
+  // Two files may ask at once, and the second then finds it there.
+  await outside(["flock", `${cache}/lock`, "sh", "-c", '[ -e "$0" ] || exec "$@"', program, ...create]);
+  return program;
 }
