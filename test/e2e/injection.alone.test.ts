@@ -1,0 +1,37 @@
+import { expect, it } from "vitest";
+import { MANAGER, SYSTEM_NAMESPACE } from "../../src/api/names.ts";
+import { api, APP, meshReady, pathOf, PAUSE_IMAGE, scenario } from "../support/index.ts";
+
+it("with no manager up, lets no pod run without its proxy, and keeps no other pod from running", async (context) => {
+  const s = await scenario(context, "inject-down");
+  const unlabelled = await s.addTenant("plain");
+  const manager = pathOf("apps/v1", "Deployment", SYSTEM_NAMESPACE, MANAGER);
+  const { replicas } = (await api.get<any>(manager)).spec;
+
+  await api.patch(manager, { spec: { replicas: 0 } });
+  try {
+    const pods = pathOf("v1", "Pod", SYSTEM_NAMESPACE);
+    await s.waitFor("the managers to end", async () => (await api.list(pods)).length === 0);
+    await s.deploy({ replicas: 1 });
+    const refusal = await s.waitFor("the ReplicaSet to be refused", async () => {
+      const [{ status }] = await api.list<any>(pathOf("apps/v1", "ReplicaSet", s.namespace));
+      return status.conditions?.find(({ type }) => type === "ReplicaFailure");
+    });
+    expect(refusal.message).toContain("inject.ctrlmesh.kruise.io");
+    expect(await s.pods()).toEqual([]);
+
+    await s.apply({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name: APP, namespace: unlabelled } });
+    const spec = { serviceAccountName: APP, containers: [{ name: "app", image: PAUSE_IMAGE }] };
+    const bystander = await api.post<any>(`${pathOf("v1", "Pod", unlabelled)}?dryRun=All`, {
+      metadata: { name: "a" },
+      spec,
+    });
+    expect(bystander.spec.initContainers).toBeUndefined();
+  } finally {
+    await api.patch(manager, { spec: { replicas } });
+    await meshReady();
+  }
+
+  const pod = await s.waitFor("the ReplicaSet's next try", async () => (await s.pods())[0]);
+  expect((pod as any).spec.initContainers.map(({ name }) => name)).toEqual(["ctrlmesh-init", "ctrlmesh-proxy"]);
+});
