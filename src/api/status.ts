@@ -17,7 +17,7 @@ const BLOCKERS = [
   "LockForbidden",
 ] as const;
 
-const election = Type.Object({
+export const electionSchema = Type.Object({
   name: Type.String(),
   namespace: Optional(Type.String()),
   resources: Optional(Type.Array(oneOf(LOCK_RESOURCES))),
@@ -27,7 +27,7 @@ const run = Type.Object(
   {
     number: Type.Integer(),
     subset: Type.String(),
-    election: Optional(election),
+    election: Optional(electionSchema),
     specHash: Type.String(),
     admitted: Type.Boolean({ description: "Whether the run may use its lock." }),
     adopted: Optional(Type.Boolean({ description: "The run was not started by this app, and may see everything." })),

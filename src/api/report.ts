@@ -1,0 +1,72 @@
+// What a proxy tells the manager. Sidecars outlive a manager upgrade, so a field may be added but never changed.
+import Type, { type Static } from "typebox";
+import { LOCK_RESOURCES } from "./lock.ts";
+import { oneOf } from "./schema.ts";
+import { electionSchema } from "./status.ts";
+
+const { Optional } = Type;
+const name = Type.String({ maxLength: 317 });
+const count = Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER });
+const few = { maxItems: 8 };
+
+const assignment = Type.Object({
+  /** Absent when no app selects the pod, and it passes everything through. */
+  app: Optional(Type.Object({ name, uid: name })),
+  subset: name,
+  election: Optional(electionSchema),
+  specHash: name,
+});
+
+const report = Type.Object({
+  /** 0 from a proxy that has lost its state. */
+  run: count,
+  /** Absent until the manager has said what the run is. */
+  assignment: Optional(assignment),
+  admitted: Type.Boolean(),
+  /** The furthest that the run has got, except that it stops leading. With no election, an admitted run leads. */
+  activity: oneOf(["Idle", "Calling", "Asking", "Leading"]),
+  /** Set from the order until the run has ended. */
+  order: Optional(oneOf(["Stopping", "Restarted"])),
+  /** The run holds its lock, and the kubelet is about to stop it. */
+  releasingSoon: Optional(Type.Boolean()),
+  /** The run hid objects of this namespace, which turned out to be in its view. */
+  missedNamespace: Optional(name),
+  /** Why the proxy refuses calls. */
+  fault: Optional(Type.String({ maxLength: 1024 })),
+  /** The last `call` that it heard. */
+  answered: Optional(name),
+  /** The last `departure` that it heard. */
+  departure: Optional(count),
+  lockPlaces: Optional(Type.Array(Type.Object({ resource: oneOf(LOCK_RESOURCES), namespace: name }), few)),
+  /** Leases that a run keeps asking for, while it has never asked for its lock. */
+  otherLeases: Optional(Type.Array(name, few)),
+  /** The calls most often refused as outside the view. */
+  refusals: Optional(Type.Array(Type.Object({ verb: name, resource: name, namespace: Optional(name), count }), few)),
+  /** The sidecar's ctrlmesh version. */
+  release: Optional(name),
+});
+
+export const syncRequestSchema = Type.Object({
+  version: Type.Integer(),
+  /** Grows with each new report, so that one that arrives late loses. */
+  sequence: count,
+  report,
+  /** The `id` of the last directive. The manager waits until it has a different one. */
+  directive: Optional(name),
+  /** The revision of the view that the run has. */
+  viewRevision: Optional(count),
+  /** Asks for `container` from an uncached read. */
+  uncached: Optional(Type.Boolean()),
+});
+
+export type Assignment = Static<typeof assignment>;
+export type Report = Static<typeof report>;
+export type SyncRequest = Static<typeof syncRequestSchema>;
+
+/** A report as the manager keeps it on the pod. */
+export type ReportRecord = {
+  sequence: number;
+  report: Report;
+  /** The proxy may have been told, in answer to this report, that no app selects it. */
+  passThrough?: boolean;
+};

@@ -1,0 +1,155 @@
+// Brings a ViewTable up to date. A subset keeps its spec hash unless its access to something that existed has changed.
+import { canonical, digestOf, sameData } from "./canonical.ts";
+import { entryOf } from "./memo.ts";
+import type { NamespaceFacts, Placement, Routing } from "./routing.ts";
+import { equivalent } from "./satisfy.ts";
+import { accessAt, currentHash, VIEW_TABLE_VERSION, type StoredView, type ViewTable } from "./view-table.ts";
+import { NO_ACCESS, type Access, type ClientRules } from "./view.ts";
+
+export type TableInput = {
+  routing: Routing;
+  namespaces: readonly NamespaceFacts[];
+  resync?: string;
+  /** The spec hashes of runs that have not ended. */
+  inUse: ReadonlySet<string>;
+  /** Every admitted run has heard of the departures up to this revision. */
+  departureHeard: number;
+};
+
+/** Namespaces that every old view, and every subset of the new spec, treats alike. A new namespace has no `before`. */
+type Cell = { namespaces: string[]; before?: Record<string, number>; placement: Placement };
+
+const accessKeys = new WeakMap<Access, string>();
+const keyOf = (access: Access): string => entryOf(accessKeys, access, () => canonical(access));
+const accessOf = (placement: Placement, subset: string): Access => placement.get(subset) ?? NO_ACCESS;
+
+/** `gets` fills no cache, so it changes with no restart. */
+function sameCache(a: Access, b: Access): boolean {
+  return (
+    keyOf(a) === keyOf(b) ||
+    (equivalent(a.owns, b.owns) && equivalent(a.writes, b.writes) && equivalent(a.lists, b.lists))
+  );
+}
+
+/** The user agent override matters to a cache only where it decides who is hidden. */
+function hidingRules(client: ClientRules): ClientRules | undefined {
+  return client.hiddenUserAgents.length > 0 ? client : undefined;
+}
+
+function cellsOf(table: ViewTable, { routing, namespaces }: TableInput, waiting: ReadonlySet<string>): Cell[] {
+  const before = new Map<string, Cell["before"]>();
+  for (const group of table.groups) for (const name of group.namespaces) before.set(name, group.access);
+  const cells = new Map<Cell["before"], Map<Placement, Cell>>();
+  for (const namespace of namespaces) {
+    if (waiting.has(namespace.name)) continue;
+    const old = before.get(namespace.name);
+    const placement = routing.place(namespace);
+    const alike = entryOf(cells, old, () => new Map<Placement, Cell>());
+    entryOf(alike, placement, (): Cell => ({ namespaces: [], before: old, placement })).namespaces.push(namespace.name);
+  }
+  return [...cells.values()].flatMap((alike) => [...alike.values()]);
+}
+
+function specHashOf(subset: string, table: ViewTable, cells: Cell[], { routing, inUse, resync }: TableInput): string {
+  const cluster = accessOf(routing.cluster, subset);
+  const hiding = hidingRules(routing.client(subset));
+  const unchanged = (specHash: string): boolean => {
+    const view = table.views[specHash];
+    return (
+      view?.subset === subset &&
+      view.resync === resync &&
+      sameData(hidingRules(view.client), hiding) &&
+      sameCache(accessAt(table, view.cluster), cluster) &&
+      cells.every(
+        ({ before, placement }) => !before || sameCache(accessAt(table, before[specHash]), accessOf(placement, subset)),
+      )
+    );
+  };
+  // An edit that is undone in mid-roll gets its old hash back, so the pods that still have it are left alone.
+  const kept = [currentHash(table, subset) ?? "", ...inUse].find(unchanged);
+  if (kept !== undefined) return kept;
+
+  const seen = cells.flatMap(({ namespaces, placement }) => {
+    const access = accessOf(placement, subset);
+    const digest = digestOf(access);
+    return access.lists === false ? [] : namespaces.map((name) => `${name} ${digest}`);
+  });
+  let specHash = digestOf([subset, resync, hiding, cluster, seen.toSorted()]);
+  // A view keeps its hash as namespaces come and go, so the same digest may already stand for a different view.
+  while (inUse.has(specHash) || specHash in table.views) specHash = digestOf(specHash);
+  return specHash;
+}
+
+function layOut(
+  table: ViewTable,
+  cells: Cell[],
+  current: ViewTable["current"],
+  input: TableInput,
+): Pick<ViewTable, "views" | "groups" | "accesses"> {
+  const { routing, inUse, resync } = input;
+  const indexes = new Map<string, number>();
+  const accesses: Access[] = [];
+  const indexOf = (access: Access): number => entryOf(indexes, keyOf(access), () => accesses.push(access) - 1);
+
+  const views: Record<string, StoredView> = {};
+  for (const { subset, specHash } of current) {
+    views[specHash] = {
+      subset,
+      cluster: indexOf(accessOf(routing.cluster, subset)),
+      client: routing.client(subset),
+      resync,
+    };
+  }
+  const stale = new Set([...inUse].filter((specHash) => !(specHash in views)).toSorted());
+  for (const specHash of stale) {
+    const view = table.views[specHash];
+    if (view) views[specHash] = { ...view, cluster: indexOf(accessAt(table, view.cluster)) };
+  }
+
+  const groups = new Map<string, ViewTable["groups"][number]>();
+  for (const cell of cells) cell.namespaces.sort();
+  for (const { namespaces, before, placement } of cells.toSorted((a, b) =>
+    `${a.namespaces[0]}` < `${b.namespaces[0]}` ? -1 : 1,
+  )) {
+    const access: Record<string, number> = {};
+    for (const [specHash, { subset }] of Object.entries(views)) {
+      access[specHash] = indexOf(
+        before && stale.has(specHash) ? accessAt(table, before[specHash]) : accessOf(placement, subset),
+      );
+    }
+    const group = entryOf(groups, JSON.stringify(access), () => ({ namespaces: [], access }));
+    group.namespaces = group.namespaces.concat(namespaces);
+  }
+  for (const group of groups.values()) group.namespaces.sort();
+  return { views, groups: [...groups.values()], accesses };
+}
+
+/** Gives `table` itself when nothing has changed. */
+export function advanceTable(table: ViewTable, given: TableInput): ViewTable {
+  // Removing the field from the spec asks for nothing.
+  const input = { ...given, resync: given.resync || table.resync };
+  const revision = table.revision + 1;
+  const existing = new Set(input.namespaces.map(({ name }) => name));
+  const left = table.groups.flatMap((group) => group.namespaces.filter((name) => !existing.has(name)));
+  const unheard = table.departed.filter((entry) => entry.revision > input.departureHeard);
+
+  const cells = cellsOf(table, input, new Set(unheard.map(({ namespace }) => namespace)));
+  const current = input.routing.subsets.map((subset) => ({
+    subset,
+    specHash: specHashOf(subset, table, cells, input),
+  }));
+  const { views, groups, accesses } = layOut(table, cells, current, input);
+  if (sameData([current, views, accesses, groups], [table.current, table.views, table.accesses, table.groups]))
+    return table;
+  return {
+    version: VIEW_TABLE_VERSION,
+    revision,
+    resync: input.resync,
+    current,
+    views,
+    groups,
+    accesses,
+    departed: [...unheard, ...left.map((namespace) => ({ namespace, revision }))],
+    departure: left.length > 0 ? revision : table.departure,
+  };
+}

@@ -1,0 +1,84 @@
+// What each spec hash means: the stored views of an app's runs, over one list of namespaces.
+import { entryOf } from "./memo.ts";
+import { all, any } from "./predicate.ts";
+import { possible } from "./satisfy.ts";
+import { NO_ACCESS, type Access, type ClientRules, type View } from "./view.ts";
+
+export const VIEW_TABLE_VERSION = 1;
+
+export type StoredView = { subset: string; cluster: number; client: ClientRules; resync?: string };
+
+/** A table is never edited. Numbers under `cluster` and `access` are indexes into `accesses`. */
+export type ViewTable = {
+  version: number;
+  revision: number;
+  /** The last `spec.rollout.resync` that was asked for. */
+  resync?: string;
+  current: { subset: string; specHash: string }[];
+  views: Record<string, StoredView>;
+  groups: { namespaces: string[]; access: Record<string, number> }[];
+  accesses: Access[];
+  /** Deleted namespaces that some admitted run may still have. A new one of the same name waits for them. */
+  departed: { namespace: string; revision: number }[];
+  /** The last revision at which a namespace left. */
+  departure: number;
+};
+
+export function emptyTable(revision = 0): ViewTable {
+  return {
+    version: VIEW_TABLE_VERSION,
+    revision,
+    current: [],
+    views: {},
+    groups: [],
+    accesses: [],
+    departed: [],
+    departure: 0,
+  };
+}
+
+export function currentHash(table: ViewTable, subset: string): string | undefined {
+  return table.current.find((entry) => entry.subset === subset)?.specHash;
+}
+
+export function accessAt(table: ViewTable, index: number | undefined): Access {
+  return table.accesses[index ?? -1] ?? NO_ACCESS;
+}
+
+export function viewOf(table: ViewTable, specHash: string): View | undefined {
+  const stored = table.views[specHash];
+  if (!stored) return undefined;
+  const byAccess = new Map<Access, string[][]>();
+  for (const { namespaces, access } of table.groups) {
+    entryOf(byAccess, accessAt(table, access[specHash]), () => []).push(namespaces);
+  }
+  const groups = [...byAccess].map(([access, lists]) => ({ namespaces: lists.flat(), access }));
+  return { groups, cluster: accessAt(table, stored.cluster), client: stored.client };
+}
+
+const owning = new WeakMap<Access, boolean>();
+
+export function ownsAnything(access: Access): boolean {
+  return entryOf(owning, access, () => possible(access.owns));
+}
+
+function clash(a: Access, b: Access): boolean {
+  return possible(any(all(a.owns, b.writes), all(a.writes, b.owns)));
+}
+
+const overlaps = new WeakMap<ViewTable, Map<string, boolean>>();
+
+/** False only if the two views are proved disjoint, and will stay so as namespaces are created. */
+export function viewsOverlap(table: ViewTable, a: string, b: string): boolean {
+  const [first, second] = [table.views[a], table.views[b]];
+  // A new namespace joins every view of its subset.
+  if (!first || !second || first.subset === second.subset) return true;
+  if (currentHash(table, first.subset) === a && currentHash(table, second.subset) === b) return false;
+  return entryOf(
+    entryOf(overlaps, table, () => new Map<string, boolean>()),
+    `${a} ${b}`,
+    () =>
+      clash(accessAt(table, first.cluster), accessAt(table, second.cluster)) ||
+      table.groups.some(({ access }) => clash(accessAt(table, access[a]), accessAt(table, access[b]))),
+  );
+}

@@ -1,0 +1,9 @@
+#!/usr/bin/env node
+// The parts that run in every pod start without loading the command line's libraries.
+const [part, ...rest] = process.argv.slice(2);
+
+if (part === "proxy" && rest.length === 0) await (await import("../proxy/main.ts")).runProxy();
+else if (part === "init" && rest.length === 0) await (await import("../init/main.ts")).runInit();
+else await (await import("./program.ts")).runProgram(process.argv);
+
+export {};

@@ -1,0 +1,32 @@
+import { Command } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { UserError } from "../api/errors.ts";
+import { addAppCommands } from "./commands/app.ts";
+import { addDemoCommand } from "./commands/demo.ts";
+import { addInjectCommand } from "./commands/inject.ts";
+import { addInstallCommands } from "./commands/install.ts";
+import { addManagerCommand } from "./commands/manager.ts";
+import { addSandboxCommands } from "./commands/sandbox.ts";
+
+export async function runProgram(argv: string[]): Promise<void> {
+  // A dependency of client-node draws a warning that users can do nothing about.
+  process.noDeprecation = true;
+  const program = new Command("ctrlmesh").description(manifest.description).version(manifest.version);
+  for (const add of [
+    addDemoCommand,
+    addInstallCommands,
+    addInjectCommand,
+    addAppCommands,
+    addSandboxCommands,
+    addManagerCommand,
+  ]) {
+    add(program);
+  }
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    process.stderr.write(`✗ ${error.message}\n`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,111 @@
+// Joins the caches to the proxies' routes, which every replica serves, and to the reconciler, which only one runs.
+import type { FastifyInstance } from "fastify";
+import type { Logger } from "pino";
+import type { Registry } from "prom-client";
+import { messageOf } from "../api/errors.ts";
+import { API_VERSION } from "../api/names.ts";
+import type { VirtualApp } from "../api/virtualapp.ts";
+import type { Kube } from "../kube/client.ts";
+import { recordEvent } from "../kube/events.ts";
+import { addAppMetrics } from "./metrics.ts";
+import type { AppEvent } from "./plan/events.ts";
+import { addProxyRoutes, type ProxyRouteOptions } from "./proxies/routes.ts";
+import { Syncer } from "./proxies/sync.ts";
+import { createQueue } from "./reconcile/queue.ts";
+import { Reconciler } from "./reconcile/reconciler.ts";
+import { Tables } from "./tables.ts";
+import { World } from "./world.ts";
+
+export type MeshOptions = {
+  kube: Kube;
+  log: Logger;
+  registry: Registry;
+  server: FastifyInstance;
+  deciding(): boolean;
+  authenticate: ProxyRouteOptions["authenticate"];
+  reportKey(): Buffer;
+};
+export type Mesh = { wake(): void; stop(): Promise<void> };
+
+/** Deadlines matter only to an app that is not Ready. The others are looked at now and then, for RBAC and discovery. */
+const TICK_MS = 1_000;
+const TICKS_WHEN_READY = 30;
+
+const keyOf = ({ metadata }: VirtualApp): string => `${metadata.namespace}/${metadata.name}`;
+const isReady = ({ status }: VirtualApp): boolean =>
+  status?.conditions?.some((condition) => condition.type === "Ready" && condition.status === "True") ?? false;
+
+export async function startMesh({
+  kube,
+  log,
+  registry,
+  server,
+  deciding,
+  authenticate,
+  reportKey,
+}: MeshOptions): Promise<Mesh> {
+  const stopping = new AbortController();
+  const world = new World(kube, reportKey, log);
+  const tables = new Tables(kube);
+  addProxyRoutes(server, {
+    kube,
+    syncer: new Syncer({ kube, world, tables, reportKey }),
+    authenticate,
+    stopping: stopping.signal,
+  });
+  await Promise.all([world.apps.synced, world.namespaces.synced]);
+
+  // One after another, so that Events are listed in the order of their steps.
+  let telling: Promise<unknown> = Promise.resolve();
+  function tell(app: VirtualApp, events: AppEvent[]): void {
+    for (const event of events) {
+      log[event.type === "Warning" ? "warn" : "debug"]({ app: keyOf(app), reason: event.reason }, event.message);
+      telling = telling.then(() =>
+        recordEvent(kube, { apiVersion: API_VERSION, kind: "VirtualApp", metadata: app.metadata }, event),
+      );
+    }
+  }
+
+  const decided = (namespace?: string): VirtualApp[] => (deciding() ? world.apps.list(namespace) : []);
+  const reconciler = new Reconciler({
+    kube,
+    world,
+    tables,
+    deciding,
+    tell,
+    onCommit: addAppMetrics(registry, decided),
+  });
+  const enqueue = createQueue(
+    async (key) => {
+      const [namespace = "", name = ""] = key.split("/");
+      if (deciding() && !stopping.signal.aborted) await reconciler.reconcile(namespace, name);
+    },
+    (key, error) => {
+      const app = world.apps.list().find((each) => keyOf(each) === key);
+      if (app)
+        tell(app, [
+          { type: "Warning", reason: "ReconcileFailed", message: `The manager will try again: ${messageOf(error)}` },
+        ]);
+    },
+  );
+  const wake = (namespace?: string): void => decided(namespace).map(keyOf).forEach(enqueue);
+  world.on("app", ({ metadata }) => wake(metadata.namespace));
+  world.on("pod", (namespace) => wake(namespace));
+  world.on("namespace", () => wake());
+
+  let ticks = 0;
+  const ticker = setInterval(() => {
+    const everyApp = ++ticks % TICKS_WHEN_READY === 0;
+    for (const app of decided()) if (everyApp || !isReady(app)) enqueue(keyOf(app));
+  }, TICK_MS);
+
+  return {
+    wake: () => wake(),
+    async stop() {
+      stopping.abort();
+      clearInterval(ticker);
+      world.stop();
+      await telling;
+    },
+  };
+}

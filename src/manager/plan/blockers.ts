@@ -1,0 +1,89 @@
+// Why a stale pod must not be restarted now. A blocked pod holds nothing, and the others go ahead.
+import { ANNOTATIONS, LABELS, subsetTitle } from "../../api/names.ts";
+import type { Blocker } from "../../api/status.ts";
+import type { ViewTable } from "../../api/view-table.ts";
+import { conflicts, inTheWayOf } from "./admission.ts";
+import type { Forbidden, Identity, Member, PlanInput } from "./facts.ts";
+import { isStale, sameLock } from "./members.ts";
+import { presenceOf } from "./presence.ts";
+import { identityOf } from "./targets.ts";
+
+export type Block = { blocker: Blocker; message: string };
+export type Roll = { input: PlanInput; table: ViewTable; members: readonly Member[] };
+
+function ownBlock(member: Member, { app, nowMs }: PlanInput): Block | undefined {
+  const { pod, report } = member;
+  if (!pod || pod.terminating)
+    return { blocker: "Terminating", message: "it is terminating, and its run ends with it" };
+  if (!pod.hasSidecar) {
+    const fix = pod.skipped ?? `label the namespace ${LABELS.injection}=enabled, then delete the pod`;
+    return { blocker: "NoSidecar", message: `it has no sidecar, so it may act on any object (${fix})` };
+  }
+  if (app.spec.rollout?.paused) return { blocker: "Paused", message: "spec.rollout.paused is set" };
+  if (pod.held) return { blocker: "Held", message: `it has the annotation ${ANNOTATIONS.hold}; remove that to go on` };
+  if (presenceOf(member, nowMs) === "Silent") {
+    return {
+      blocker: "ProxySilent",
+      message: "its proxy does not answer; check that it can reach the manager, or delete the pod",
+    };
+  }
+  return report?.fault === undefined ? undefined : { blocker: "ProxyFault", message: report.fault };
+}
+
+/** Whether no other run, of those that pass `test`, could take over from this one. */
+function isLast(member: Member, { members, input }: Roll, test: (mine: Identity, other: Identity) => boolean): boolean {
+  const { run } = member;
+  const canTakeOver = (other: Member): boolean =>
+    other.pod?.controller.running === true && !other.pod.terminating && presenceOf(other, input.nowMs) !== "Silent";
+  return (
+    run?.admitted === true &&
+    !members.some((other) => other !== member && other.run?.admitted && test(run, other.run) && canTakeOver(other))
+  );
+}
+
+/** The runs that must end before anyone can take over from this one, if it is the last on its lock. */
+export function awaitedBy(member: Member, roll: Roll): Member[] {
+  if (!member.run || !isLast(member, roll, sameLock)) return [];
+  return [member.target, identityOf(roll.input.app, roll.table, member.run.subset)]
+    .flatMap((successor) => (successor ? inTheWayOf(successor, roll.members, roll.table) : []))
+    .filter((other) => other !== member);
+}
+
+export function forbiddenTo({ pod, target }: Member, { forbidden }: PlanInput): Forbidden | undefined {
+  return forbidden.find((entry) => entry.serviceAccount === pod?.serviceAccount && entry.subset === target?.subset);
+}
+
+/** The last run with a view keeps it while some of its objects would go to pods that cannot take their lock. */
+function forbiddenBlock(member: Member, roll: Roll): Block | undefined {
+  const { run } = member;
+  if (!run) return undefined;
+  const allowedIn = (subset: string): boolean =>
+    roll.members.some((other) => other.target?.subset === subset && !forbiddenTo(other, roll.input));
+  for (const heir of roll.members) {
+    const forbidden = forbiddenTo(heir, roll.input);
+    if (!forbidden || !heir.target || !conflicts(roll.table, run, heir.target) || allowedIn(forbidden.subset)) continue;
+    const last = isLast(member, roll, (mine, other) => sameLock(mine, other) && mine.specHash === other.specHash);
+    return last ? { blocker: "LockForbidden", message: forbidden.message } : undefined;
+  }
+  return undefined;
+}
+
+export function blocksOf(roll: Roll): Map<Member, Block> {
+  const stale = roll.members.filter(isStale);
+  const blocks = new Map<Member, Block>();
+  for (const member of stale) {
+    const block = ownBlock(member, roll.input) ?? forbiddenBlock(member, roll);
+    if (block) blocks.set(member, block);
+  }
+  if (blocks.size === 0) return blocks;
+  const awaited = new Map(stale.map((member) => [member, awaitedBy(member, roll)]));
+  // A map's iterator also visits what is added, so a pod that waits for a waiting pod waits too.
+  for (const blocked of blocks.keys()) {
+    for (const member of stale.filter((each) => !blocks.has(each) && awaited.get(each)?.includes(blocked))) {
+      const subset = subsetTitle(member.run?.subset ?? "");
+      const message = `it is the last admitted run of subset ${subset}, and its successor would overlap pod ${blocked.name}, which is blocked`;
+      blocks.set(member, { blocker: "LastAdmitted", message });
+    }
+  }
+  return blocks;
+}

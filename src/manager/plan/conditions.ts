@@ -1,0 +1,144 @@
+// The app's conditions. Ready means that the current spec is rolled out, and that every subset is served.
+import { subsetTitle } from "../../api/names.ts";
+import { selects } from "../../api/selector.ts";
+import type { Condition, PodStatus, Slot, SubsetStatus } from "../../api/status.ts";
+import { shardsOf } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { forbiddenTo, type Roll } from "./blockers.ts";
+import { timeOf } from "./facts.ts";
+import { hasAsked, rivalFor, runReport } from "./members.ts";
+import { deadlineMs, deadlineSeconds } from "./slot.ts";
+import { subsetNames } from "./summary.ts";
+
+export type Finding = { reason: string; message: string };
+type Summary = { pods: PodStatus[]; subsets: SubsetStatus[]; slot?: Slot };
+
+const waitOf = (pod: PodStatus | undefined): string => `Pod ${pod?.name}: ${pod?.message ?? "it waits for its turn"}.`;
+
+function stalled({ input: { app, nowMs } }: Roll, { slot, pods }: Summary): Finding | undefined {
+  if (!slot || nowMs < deadlineMs(slot, app.spec)) return undefined;
+  const cause = pods.find(({ uid }) => uid === slot.uid)?.message;
+  return {
+    reason: "ProgressDeadlineExceeded",
+    message:
+      `Pod ${slot.pod} is not back ${deadlineSeconds(app.spec)}s after its restart was ordered: ${cause}. ` +
+      `Run "kubectl -n ${app.metadata.namespace} describe pod ${slot.pod}" to see why, then repair or delete the pod.`,
+  };
+}
+
+function rolling({ input }: Roll, { slot, pods }: Summary): Finding | undefined {
+  const stale = pods.filter(({ step }) => step === "Stale");
+  const next = slot ? pods.find(({ uid }) => uid === slot.uid) : stale[0];
+  if (!next) return undefined;
+  const reason = input.app.metadata.deletionTimestamp ? "RollingBack" : "Rolling";
+  return {
+    reason,
+    message: `${stale.length + (slot ? 1 : 0)} of ${pods.length} pods have yet to restart. ${waitOf(next)}`,
+  };
+}
+
+function blocked({ pods }: Summary): Finding | undefined {
+  const all = pods.filter(({ blocker }) => blocker !== undefined);
+  const cause = all.find(({ blocker }) => blocker !== "LastAdmitted");
+  return (
+    cause?.blocker && {
+      reason: cause.blocker,
+      message: `${all.length} of ${pods.length} pods are stale and blocked. ${waitOf(cause)}`,
+    }
+  );
+}
+
+function starting({ members }: Roll, { pods }: Summary): Finding | undefined {
+  const terminating = new Set(members.filter(({ pod }) => pod?.terminating).map(({ uid }) => uid));
+  const pod = pods.find(({ step, uid }) => step === "Pending" && !terminating.has(uid));
+  return pod && { reason: "PodsPending", message: waitOf(pod) };
+}
+
+/** The shards that have no pod. */
+export function unservedShards(app: VirtualApp, subsets: readonly SubsetStatus[]): SubsetStatus[] {
+  const shards = app.spec.sharding ? shardsOf(app.spec) : [];
+  return subsets.filter(({ name, pods }) => shards.includes(name) && pods === 0);
+}
+
+function leaderless({ input: { app } }: Roll, { subsets }: Summary): Finding | undefined {
+  const unserved = unservedShards(app, subsets);
+  if (unserved.length > 0) {
+    const count = unserved.reduce((sum, { namespaces }) => sum + namespaces, 0);
+    const message = `No pod serves these shards (${count} namespaces): ${subsetNames(unserved)}. Run at least ${shardsOf(app.spec).length} pods, or lower spec.sharding.shards.`;
+    return { reason: "UnservedShards", message };
+  }
+  const sentences = subsets
+    .filter(({ leaderlessSince }) => leaderlessSince !== undefined)
+    .map(({ name, namespaces, pods, admitted, leaderlessSince }) => {
+      const cause =
+        pods === 0
+          ? "it has no pod; start one with its labels"
+          : admitted === 0
+            ? "none of its pods is admitted yet"
+            : "none of its pods holds the lock";
+      return `Subset ${subsetTitle(name)} (${namespaces} namespaces) has had no leader since ${leaderlessSince}: ${cause}.`;
+    });
+  return sentences.length > 0 ? { reason: "Leaderless", message: sentences.join(" ") } : undefined;
+}
+
+function misconfigured({ input, members, table }: Roll): Finding | undefined {
+  for (const member of members) {
+    const forbidden = forbiddenTo(member, input);
+    if (forbidden) return { reason: "LockForbidden", message: `Pod ${member.name}: ${forbidden.message}.` };
+    const [other] = runReport(member)?.otherLeases ?? [];
+    const election = member.run?.election;
+    if (other === undefined || member.run?.adopted || (election ? hasAsked(member) : table.current.length === 1))
+      continue;
+    const expected = election ? `and never for ${election.name}` : "and the app names no lock";
+    const message = `Pod ${member.name} keeps asking for Lease ${other}, ${expected}. If it elects on that Lease, set spec.configuration.controller.leaderElectionName to ${other}.`;
+    return { reason: "LockNameMismatch", message };
+  }
+  return undefined;
+}
+
+function contested({ input }: Roll): Finding | undefined {
+  for (const pod of input.pods) {
+    const rival = !pod.finished && selects(input.app.spec.selector, pod.labels) && rivalFor(input, pod);
+    if (!rival) continue;
+    const message = `Pod ${pod.name} is also selected by VirtualApp ${rival.metadata.name}, which keeps it. Change the pod's labels, or delete one of the apps.`;
+    return { reason: "SelectorOverlap", message };
+  }
+  return undefined;
+}
+
+export function conditionOf(app: VirtualApp, nowMs: number, type: string, holds: boolean, finding: Finding): Condition {
+  const status = holds ? "True" : "False";
+  const before = app.status?.conditions?.find((condition) => condition.type === type && condition.status === status);
+  // Tools read a condition's time as whole seconds.
+  const lastTransitionTime = before?.lastTransitionTime ?? timeOf(nowMs).replace(/\.\d+/, "");
+  return { type, status, ...finding, observedGeneration: app.metadata.generation, lastTransitionTime };
+}
+
+export function conditionsOf(roll: Roll, summary: Summary): Condition[] {
+  const { app, nowMs } = roll.input;
+  const found = {
+    Stalled: stalled(roll, summary),
+    Leaderless: leaderless(roll, summary),
+    Misconfigured: misconfigured(roll),
+    Contested: contested(roll),
+  };
+  const moving = rolling(roll, summary);
+  const stopped = found.Stalled ?? (moving ? undefined : blocked(summary));
+  const unserved = starting(roll, summary) ?? found.Leaderless;
+  const notReady =
+    found.Stalled ?? moving ?? stopped ?? found.Contested ?? (unserved && (found.Misconfigured ?? unserved));
+  const rolledOut = { reason: "RolledOut", message: "No pod is stale." };
+  return [
+    conditionOf(
+      app,
+      nowMs,
+      "Ready",
+      !notReady,
+      notReady ?? { ...rolledOut, message: "Every pod runs the current spec." },
+    ),
+    conditionOf(app, nowMs, "Progressing", moving !== undefined && !stopped, stopped ?? moving ?? rolledOut),
+    ...Object.entries(found).map(([type, finding]) =>
+      conditionOf(app, nowMs, type, finding !== undefined, finding ?? { reason: "AsExpected", message: "" }),
+    ),
+  ];
+}

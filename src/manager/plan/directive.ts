@@ -1,0 +1,57 @@
+// What a proxy is told. It repeats what the app's status says, so any replica can answer, and no proxy hears of a
+// decision before it is written.
+import { sameData } from "../../api/canonical.ts";
+import { EVERYTHING, type Directive } from "../../api/protocol.ts";
+import type { Report } from "../../api/report.ts";
+import { electionOf } from "../../api/subsets.ts";
+import type { RunRecord } from "../../api/status.ts";
+import { viewOf, type ViewTable } from "../../api/view-table.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { PodFacts } from "./facts.ts";
+
+export type DirectiveInput = {
+  pod: PodFacts;
+  /** As it is on the pod. */
+  report: Report;
+  /** Whether `pod` is from an uncached read. */
+  uncached: boolean;
+  /** The app in charge of the pod, with the table that its status names. */
+  app?: VirtualApp;
+  table?: ViewTable;
+  /** The revision of the view that the proxy has. */
+  viewRevision?: number;
+  /** UIDs of the pods whose reports say that they will release their locks soon. */
+  releasing: readonly string[];
+};
+
+function runDirective(run: RunRecord, app: VirtualApp, { table, viewRevision = -1 }: DirectiveInput): Directive["run"] {
+  const { number, subset, election, specHash, admitted } = run;
+  const assignment = { app: { name: app.metadata.name, uid: app.metadata.uid }, subset, election, specHash };
+  if (specHash === EVERYTHING || (table && table.revision <= viewRevision)) return { number, assignment, admitted };
+  // An admission goes only with the view that it was granted on, or a later one.
+  const view = table && viewOf(table, specHash);
+  return view && { number, assignment, admitted, view: { revision: table.revision, departure: table.departure, view } };
+}
+
+export function directiveFor(input: DirectiveInput): Directive {
+  const { pod, report, uncached, app, releasing } = input;
+  const container = report.order && { changedAtMs: pod.controller.changedAtMs, uncached };
+  if (!app) return { lastRun: report.run, container };
+
+  const { pods = [], slot } = app.status ?? {};
+  const entry = pods.find(({ uid }) => uid === pod.uid);
+  const run = entry?.run?.number === report.run && !entry.run.adopted ? entry.run : undefined;
+  const sharesLock = (uid: string): boolean => {
+    const other = pods.find((each) => each.uid === uid)?.run;
+    return uid !== pod.uid && other?.subset === run?.subset && sameData(other?.election, run?.election);
+  };
+  return {
+    lastRun: Math.max(report.run, entry?.run?.number ?? 0),
+    run: run && runDirective(run, app, input),
+    order: slot?.uid === pod.uid ? slot.run : undefined,
+    election: report.assignment?.specHash === EVERYTHING ? electionOf(app.spec) : undefined,
+    call: entry?.calledAt,
+    container,
+    releasingSoon: (run?.admitted && releasing.some(sharesLock)) || undefined,
+  };
+}

@@ -1,0 +1,85 @@
+// The Events that tell of a change of status.
+import { subsetTitle } from "../../api/names.ts";
+import { SLOT_STEPS, type AppStatus, type Slot, type SlotStep } from "../../api/status.ts";
+
+export type AppEvent = { type: "Normal" | "Warning"; reason: string; message: string };
+
+const normal = (reason: string, message: string): AppEvent => ({ type: "Normal", reason, message });
+const warning = (reason: string, message: string): AppEvent => ({ type: "Warning", reason, message });
+
+const STEP_EVENTS: Record<SlotStep, (slot: Slot) => AppEvent> = {
+  Ordered: ({ pod, run }) => normal("RestartOrdered", `Pod ${pod} has the slot, and run ${run} is ordered to end.`),
+  Stopping: ({ pod, run }) =>
+    normal("OrderRecorded", `The proxy of pod ${pod} deleted the liveness file of run ${run}.`),
+  Restarted: ({ pod, run }) => normal("ContainerStopped", `The kubelet stopped run ${run} of pod ${pod}.`),
+  Starting: ({ pod, run }) => normal("RunEnded", `Run ${run} of pod ${pod} has ended, and its writes are answered.`),
+};
+
+function* viewEvents(before: AppStatus, after: AppStatus): Iterable<AppEvent> {
+  if (!before.subsets) return;
+  const changed = (after.subsets ?? []).filter(
+    ({ name, specHash }) => before.subsets?.find((subset) => subset.name === name)?.specHash !== specHash,
+  );
+  for (const { name, specHash, namespaces } of changed) {
+    yield normal(
+      "ViewChanged",
+      `Subset ${subsetTitle(name)} has spec hash ${specHash}, with ${namespaces} namespaces.`,
+    );
+  }
+  const settled = after.pods?.every(({ step }) => step === "Current" || step === "Pending");
+  if (before.observedGeneration !== after.observedGeneration && changed.length === 0 && settled) {
+    yield normal("NothingMoved", `Generation ${after.observedGeneration} moves no object, so no pod restarts.`);
+  }
+}
+
+/** A quick step may never show in status, but it has happened if a later one has. */
+function* slotEvents({ slot: before }: AppStatus, { slot: after, pods }: AppStatus): Iterable<AppEvent> {
+  const steps = (slot: Slot, from: SlotStep | undefined, to: SlotStep): AppEvent[] =>
+    SLOT_STEPS.slice(from ? SLOT_STEPS.indexOf(from) + 1 : 0, SLOT_STEPS.indexOf(to) + 1).map((step) =>
+      STEP_EVENTS[step](slot),
+    );
+  if (before && after?.uid === before.uid && after.run === before.run)
+    return yield* steps(after, before.step, after.step);
+  if (before && !pods?.some(({ uid }) => uid === before.uid)) {
+    yield normal("SlotFreed", `Pod ${before.pod} has left the app, and its admission has ended.`);
+  } else if (before) {
+    yield* steps(before, before.step, "Starting");
+    if (after?.uid !== before.uid) yield normal("PodBack", `Pod ${before.pod} is back, in run ${before.run + 1}.`);
+  }
+  if (after) yield* steps(after, undefined, after.step);
+}
+
+function* podEvents(before: AppStatus, after: AppStatus): Iterable<AppEvent> {
+  const entries = new Map(before.pods?.map((entry) => [entry.uid, entry]));
+  for (const { name, uid, run, blocker, message } of after.pods ?? []) {
+    const was = entries.get(uid);
+    if (run?.admitted && !run.adopted && !(was?.run?.admitted && was.run.number === run.number)) {
+      yield normal(
+        "Admitted",
+        `Run ${run.number} of pod ${name} is admitted to subset ${subsetTitle(run.subset)}, with spec hash ${run.specHash}.`,
+      );
+    }
+    if (blocker && blocker !== was?.blocker) {
+      const expected = blocker === "Paused" || blocker === "Held" || blocker === "Terminating";
+      yield (expected ? normal : warning)("Blocked", `Pod ${name} is stale, but ${message}.`);
+    }
+  }
+}
+
+function* conditionEvents(before: AppStatus, after: AppStatus): Iterable<AppEvent> {
+  for (const { type, status, reason, message } of after.conditions ?? []) {
+    const was = before.conditions?.find((condition) => condition.type === type);
+    if (was?.status === status && (type === "Progressing" ? reason !== "RolledOut" : true)) continue;
+    if (type === "Progressing") {
+      if (was && was.reason !== "RolledOut" && reason === "RolledOut")
+        yield normal("RolledOut", "The roll is over: no pod is stale.");
+      else if (status === "True") yield normal("RollStarted", message);
+    } else if (status === "True" && (type === "Stalled" || type === "Misconfigured" || type === "Contested")) {
+      yield warning(type === "Stalled" ? type : reason, message);
+    }
+  }
+}
+
+export function eventsOf(before: AppStatus | undefined, after: AppStatus): AppEvent[] {
+  return [viewEvents, slotEvents, podEvents, conditionEvents].flatMap((tell) => [...tell(before ?? {}, after)]);
+}

@@ -1,0 +1,103 @@
+// Which pods belong to the app, and which of their runs are alive. A run ends only on proof.
+import { sameData } from "../../api/canonical.ts";
+import { EVERYTHING, PASS_THROUGH } from "../../api/protocol.ts";
+import type { Assignment } from "../../api/report.ts";
+import type { PodStatus, RunRecord } from "../../api/status.ts";
+import { appInCharge, appSelecting, electionOf } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { timeOf, type Identity, type Member, type PlanInput, type PodFacts } from "./facts.ts";
+
+/** How long a pod that vanished with no proof of its end may still be running. */
+export const VANISHED_GRACE_MS = 120_000;
+
+/** A run that this app did not start counts as admitted over everything. One that renames nothing is on the plain lock. */
+function adopt(app: VirtualApp, number: number, assignment: Assignment): RunRecord {
+  const { subset, specHash } = assignment;
+  const election = specHash === EVERYTHING ? electionOf(app.spec) : assignment.election;
+  return { number, subset, election, specHash, admitted: true, adopted: true };
+}
+
+function liveRun(app: VirtualApp, pod: PodFacts, recorded: RunRecord | undefined): RunRecord | undefined {
+  if (!pod.hasSidecar) return adopt(app, 1, PASS_THROUGH);
+  if (!pod.record) return recorded;
+  const { run, assignment, order } = pod.record.report;
+  if (recorded && run < recorded.number) return recorded;
+  if (recorded?.number === run) {
+    // With no assignment and an open order, the proxy has lost its state, but the run goes on until it is restarted.
+    const stands = assignment
+      ? !recorded.adopted && assignment.app?.uid === app.metadata.uid
+      : !recorded.adopted || order;
+    if (stands) return recorded;
+  }
+  const told = assignment ?? (pod.record.passThrough ? PASS_THROUGH : undefined);
+  return told && adopt(app, run, told);
+}
+
+/** The other app that has a pod which this one selects. */
+export function rivalFor({ app, apps }: PlanInput, pod: PodFacts): VirtualApp | undefined {
+  const inCharge = appInCharge(apps, pod, pod.record?.report.run ?? 1);
+  return inCharge?.metadata.uid === app.metadata.uid ? undefined : inCharge;
+}
+
+function present(input: PlanInput, pod: PodFacts, before: PodStatus | undefined): Member[] {
+  const { app, apps } = input;
+  const selected = appSelecting(apps, pod.labels)?.metadata.uid === app.metadata.uid && !rivalFor(input, pod);
+  const live = liveRun(app, pod, before?.run);
+  const run = selected || !live?.adopted ? live : undefined;
+  if (!selected && !run && app.status?.slot?.uid !== pod.uid) return [];
+  return [
+    {
+      name: pod.name,
+      uid: pod.uid,
+      pod,
+      report: pod.record?.report,
+      before,
+      selected,
+      run,
+      calledAt: before?.calledAt,
+    },
+  ];
+}
+
+function vanished(before: PodStatus, nowMs: number): Member[] {
+  const goneAt = before.goneAt ?? timeOf(nowMs);
+  if (!before.run?.admitted || nowMs - Date.parse(goneAt) >= VANISHED_GRACE_MS) return [];
+  return [{ name: before.name, uid: before.uid, before, selected: false, run: before.run, goneAt }];
+}
+
+export function membersOf(input: PlanInput): Member[] {
+  const entries = new Map(input.app.status?.pods?.map((entry) => [entry.uid, entry]));
+  const listed = new Set(input.pods.map((pod) => pod.uid));
+  return [
+    ...input.pods.flatMap((pod) => (pod.finished ? [] : present(input, pod, entries.get(pod.uid)))),
+    ...[...entries.values()].flatMap((entry) => (listed.has(entry.uid) ? [] : vanished(entry, input.nowMs))),
+  ]
+    .filter((member) => !input.finished.has(member.uid))
+    .toSorted((a, b) => (`${a.name} ${a.uid}` < `${b.name} ${b.uid}` ? -1 : 1));
+}
+
+export function sameLock(a: Identity, b: Identity): boolean {
+  return a.subset === b.subset && sameData(a.election, b.election);
+}
+
+/** The report, if it is about the run on record. */
+export function runReport({ run, report }: Member): Member["report"] {
+  return run && report?.run === run.number ? report : undefined;
+}
+
+export function isStale(member: Member): boolean {
+  const { run, target } = member;
+  if (!run) return false;
+  if (!target || run.specHash !== target.specHash || !sameLock(run, target)) return true;
+  return (run.adopted === true && run.specHash !== EVERYTHING) || runReport(member)?.missedNamespace !== undefined;
+}
+
+export function isLeading(member: Member): boolean {
+  return runReport(member)?.activity === "Leading" && member.pod?.controller.running === true;
+}
+
+/** Whether the run has got as far as it can without leading. */
+export function hasAsked(member: Member): boolean {
+  const activity = runReport(member)?.activity ?? "Idle";
+  return member.run?.election ? activity === "Asking" || activity === "Leading" : activity !== "Idle";
+}

@@ -1,0 +1,107 @@
+// One step of an app: from what is known now, to the status that should be written.
+import { digestOf } from "../../api/canonical.ts";
+import { advanceTable } from "../../api/spec-hash.ts";
+import type { AppStatus, Slot } from "../../api/status.ts";
+import type { ViewTable } from "../../api/view-table.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { admit } from "./admission.ts";
+import { blocksOf, type Roll } from "./blockers.ts";
+import { conditionOf, conditionsOf } from "./conditions.ts";
+import type { Member, PlanInput } from "./facts.ts";
+import { isStale, membersOf, runReport } from "./members.ts";
+import { call } from "./presence.ts";
+import { deadlineMs, nextTurn, queueOf } from "./slot.ts";
+import { podStatusOf, renamedLocksOf, subsetStatusesOf } from "./summary.ts";
+import { startRuns, withTargets } from "./targets.ts";
+
+/** Nothing in a plan holds until its status is written with a resourceVersion precondition, after its table. */
+export type Plan = {
+  status: AppStatus;
+  /** The input's own table if that is unchanged. */
+  table: ViewTable;
+  /** The stale pods that are not blocked, in the order in which they would restart. */
+  queue: string[];
+  /** The pod in the slot, if it should be evicted rather than waited for. */
+  evict?: { name: string; uid: string };
+  /** A deleted app's pods all see everything on the plain lock, so its finalizer can go. */
+  rolledBack: boolean;
+};
+
+function tableFor({ app, table, routing, namespaces }: PlanInput, members: readonly Member[]): ViewTable {
+  if (!routing) return table;
+  const viewing = members.filter(({ run }) => run?.admitted && !run.adopted && run.specHash in table.views);
+  return advanceTable(table, {
+    routing,
+    namespaces,
+    resync: app.spec.rollout?.resync,
+    inUse: new Set(members.flatMap(({ run }) => (run ? [run.specHash] : []))),
+    departureHeard: Math.min(...viewing.map((member) => runReport(member)?.departure ?? 0)),
+  });
+}
+
+function tableReference({ metadata }: VirtualApp, table: ViewTable): AppStatus["viewTable"] {
+  // With its digest in its name, a table that two managers both made is the same table.
+  const name = `${metadata.name.slice(0, 200).replace(/[.-]+$/, "")}-${table.revision}-${digestOf([metadata.uid, table])}`;
+  return { name, revision: table.revision };
+}
+
+function evictionFor({ input: { app }, members }: Roll, slot: Slot | undefined): Plan["evict"] {
+  const pod = members.find(({ uid }) => uid === slot?.uid)?.pod;
+  if (!slot || !pod || pod.terminating || !app.spec.rollout?.evictOnBackoff) return undefined;
+  return (pod.controller.backOffUntilMs ?? 0) > deadlineMs(slot, app.spec)
+    ? { name: pod.name, uid: pod.uid }
+    : undefined;
+}
+
+function isRolledBack(member: Member): boolean {
+  const { run, pod } = member;
+  if (!run) return true;
+  return (
+    !isStale(member) && (run.adopted === true || pod?.terminating === true || runReport(member)?.admitted === true)
+  );
+}
+
+export function plan(input: PlanInput): Plan {
+  const { app, nowMs } = input;
+  const alive = membersOf(input);
+  const table = tableFor(input, alive);
+  const members = admit(startRuns(withTargets(alive, app, table, nowMs)), table);
+  const roll: Roll = { input, table, members };
+  const blocks = blocksOf(roll);
+  const { slot, called } = nextTurn(roll, blocks);
+
+  const pods = members.map((member) => {
+    const { calledAt } = called.includes(member) ? call(member, nowMs) : member;
+    return podStatusOf({ ...member, calledAt }, roll, slot, blocks.get(member));
+  });
+  const subsets = subsetStatusesOf(roll);
+  const total = (count: "current" | "pods"): number => subsets.reduce((sum, subset) => sum + subset[count], 0);
+  const status: AppStatus = {
+    observedGeneration: app.metadata.generation,
+    current: `${total("current")}/${total("pods")}`,
+    conditions: conditionsOf(roll, { pods, subsets, slot }),
+    subsets,
+    pods,
+    slot,
+    viewTable: table === input.table ? app.status?.viewTable : tableReference(app, table),
+    renamedLocks: renamedLocksOf(roll),
+  };
+  return {
+    status,
+    table,
+    queue: queueOf(roll, blocks).map(({ name }) => name),
+    evict: evictionFor(roll, slot),
+    rolledBack: app.metadata.deletionTimestamp !== undefined && members.every(isRolledBack),
+  };
+}
+
+/** The status of an app that cannot be planned. Every decision so far stands, and no new one is made. */
+export function refusedStatus(app: VirtualApp, reason: string, message: string, nowMs: number): AppStatus {
+  const changed = [
+    conditionOf(app, nowMs, "Ready", false, { reason, message }),
+    conditionOf(app, nowMs, "Progressing", false, { reason, message }),
+    conditionOf(app, nowMs, "Stalled", true, { reason, message }),
+  ];
+  const others = app.status?.conditions?.filter(({ type }) => !changed.some((condition) => condition.type === type));
+  return { ...app.status, observedGeneration: app.metadata.generation, conditions: [...changed, ...(others ?? [])] };
+}

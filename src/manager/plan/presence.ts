@@ -1,0 +1,20 @@
+// A roll call. Before a pod takes the slot, its proxy must echo a call, so a silent one never stalls the roll. A
+// heartbeat would tell the same, at the price of a write to every pod every few seconds.
+import { timeOf, type Member } from "./facts.ts";
+
+/** Longer than a proxy that is passing through takes to see whether it leads. */
+const ANSWER_WITHIN_MS = 8_000;
+const FRESH_FOR_MS = 10_000;
+
+export type Presence = "Unknown" | "Awaited" | "Present" | "Silent";
+
+export function presenceOf({ calledAt, report }: Member, nowMs: number): Presence {
+  if (calledAt === undefined) return "Unknown";
+  const ageMs = Math.abs(nowMs - Date.parse(calledAt));
+  if (report?.answered === calledAt) return ageMs < FRESH_FOR_MS ? "Present" : "Unknown";
+  return ageMs < ANSWER_WITHIN_MS ? "Awaited" : "Silent";
+}
+
+export function call(member: Member, nowMs: number): Member {
+  return presenceOf(member, nowMs) === "Unknown" ? { ...member, calledAt: timeOf(nowMs) } : member;
+}

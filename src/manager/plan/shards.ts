@@ -1,0 +1,77 @@
+// Which shard each pod of the default subset should serve.
+import { currentHash, type ViewTable } from "../../api/view-table.ts";
+import type { Member } from "./facts.ts";
+import { isLeading } from "./members.ts";
+
+/** A pod this new is about to report, and filling an empty shard with it costs no restart. */
+const STARTING_MS = 15_000;
+
+export type ShardInput = { shards: string[]; table: ViewTable; slotUid?: string; nowMs: number };
+
+/** The first of the items whose list of scores is lowest. */
+export function lowest<Item>(items: readonly Item[], scores: (item: Item) => (number | boolean)[]): Item | undefined {
+  const scored = items.map((item) => ({ item, scores: scores(item).map(Number) }));
+  const compare = (a: number[], b: number[]): number => a.map((score, at) => score - (b[at] ?? 0)).find(Boolean) ?? 0;
+  return scored.toSorted((a, b) => compare(a.scores, b.scores))[0]?.item;
+}
+
+/** A move is only a plan until it is ordered, so it is dropped if its reason goes away first. */
+function homeOf({ uid, run, before }: Member, { shards, slotUid }: ShardInput): string | undefined {
+  const serving = run?.adopted || uid === slotUid ? undefined : run?.subset;
+  return [serving, before?.subset].find((subset) => subset !== undefined && shards.includes(subset));
+}
+
+/** A pod that has not reported gets no shard: it may never be scheduled. */
+export function assignShards(members: readonly Member[], input: ShardInput): Map<Member, string> {
+  const { shards, table, slotUid, nowMs } = input;
+  const assigned = new Map<Member, string>();
+  const serving = new Map(shards.map((shard) => [shard, new Set<Member>()]));
+  const size = (shard: string | undefined): number => (shard === undefined ? 0 : (serving.get(shard)?.size ?? 0));
+  const onNode = (shard: string, { pod }: Member): number =>
+    [...(serving.get(shard) ?? [])].filter((other) => other.pod?.node === pod?.node).length;
+  const put = (member: Member, shard: string): void => {
+    const from = assigned.get(member);
+    if (from !== undefined) serving.get(from)?.delete(member);
+    assigned.set(member, shard);
+    if (member.report && !member.pod?.terminating) serving.get(shard)?.add(member);
+  };
+
+  for (const member of members) {
+    const home = member.pod?.hasSidecar ? homeOf(member, input) : shards[0];
+    if (home !== undefined) put(member, home);
+  }
+  for (const member of members.filter((each) => each.report && !assigned.has(each))) {
+    put(member, lowest(shards, (shard) => [size(shard), onNode(shard, member)]) ?? "");
+  }
+
+  const starting = members.filter(
+    (member) =>
+      !assigned.has(member) && !member.pod?.terminating && nowMs - (member.pod?.createdAtMs ?? 0) < STARTING_MS,
+  );
+  const spokenFor = shards.filter((shard) => size(shard) === 0).slice(0, starting.length);
+  const open = shards.filter((shard) => !spokenFor.includes(shard));
+  const restartsAnyway = ({ run }: Member): boolean => !run || run.specHash !== currentHash(table, run.subset);
+  // Each move brings two shards closer in size, so this ends. It never takes a shard's only pod.
+  for (;;) {
+    const needy = lowest(open, (shard) => [size(shard)]);
+    if (needy === undefined) return assigned;
+    const spares = members.filter(
+      (member) =>
+        member.report &&
+        member.uid !== slotUid &&
+        !member.pod?.held &&
+        !member.pod?.terminating &&
+        size(assigned.get(member)) >= size(needy) + 2 &&
+        (size(needy) === 0 || (restartsAnyway(member) && !isLeading(member))),
+    );
+    const spare = lowest(spares, (member) => [
+      member.before?.blocker === "ProxySilent",
+      isLeading(member),
+      member.before?.subset !== needy,
+      -size(assigned.get(member)),
+      onNode(needy, member),
+    ]);
+    if (!spare) return assigned;
+    put(spare, needy);
+  }
+}

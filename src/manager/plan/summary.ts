@@ -1,0 +1,135 @@
+// The status of each pod and subset.
+import { canonical } from "../../api/canonical.ts";
+import { DEFAULT_SUBSET, lockName, subsetTitle } from "../../api/names.ts";
+import { EVERYTHING } from "../../api/protocol.ts";
+import type { PodStatus, RenamedLock, Slot, SubsetStatus } from "../../api/status.ts";
+import { accessAt, ownsAnything } from "../../api/view-table.ts";
+import { inTheWayOf } from "./admission.ts";
+import type { Block, Roll } from "./blockers.ts";
+import { timeOf, type Member } from "./facts.ts";
+import { hasAsked, isLeading, isStale, runReport, VANISHED_GRACE_MS } from "./members.ts";
+import { lacking } from "./slot.ts";
+import { identityOf } from "./targets.ts";
+
+type Progress = Pick<PodStatus, "step" | "blocker" | "message">;
+
+function kubeletWait({ pod }: Member): string | undefined {
+  const { backOffUntilMs, waiting } = pod?.controller ?? {};
+  if (backOffUntilMs !== undefined) return `the kubelet delays its restart until ${timeOf(backOffUntilMs)}`;
+  return waiting && `its container is waiting (${waiting})`;
+}
+
+function slotWait(member: Member, slot: Slot): string | undefined {
+  if (member.pod?.terminating) return "it is terminating";
+  switch (slot.step) {
+    case "Ordered":
+      return "its proxy has not confirmed the order";
+    case "Stopping":
+      return kubeletWait(member) ?? "the kubelet has not restarted its container";
+    case "Restarted":
+      return "the old run's last writes are not answered yet";
+    case "Starting":
+      return kubeletWait(member) ?? lacking(member, slot);
+  }
+}
+
+/** What a run that is not stale still waits for. */
+function startWait(member: Member, { members, table }: Roll): string | undefined {
+  const { run, pod, report } = member;
+  if (pod?.terminating) return "it is terminating";
+  if (!run) return "its proxy has not reported";
+  if (run.adopted) return undefined;
+  if (!run.admitted) return `its view overlaps that of pod ${inTheWayOf(run, members, table)[0]?.name}`;
+  if (report?.order) return "its proxy lost its state, and is restarting the controller";
+  if (!pod?.controller.running) return kubeletWait(member) ?? "its container is not running";
+  if (!runReport(member)?.admitted) return "its proxy has not heard that it is admitted";
+  if (hasAsked(member)) return undefined;
+  return run.election ? "it has not asked for its lock" : "it has not called the API server";
+}
+
+function progressOf(member: Member, roll: Roll, slot: Slot | undefined, block: Block | undefined): Progress {
+  if (member.goneAt) {
+    const until = timeOf(Date.parse(member.goneAt) + VANISHED_GRACE_MS);
+    return {
+      step: "Gone",
+      message: `it vanished with no proof that it stopped, so its admission lasts until ${until}`,
+    };
+  }
+  const fault = member.report?.fault;
+  if (slot?.uid === member.uid) return { step: slot.step, message: fault ?? slotWait(member, slot) };
+  if (block) return { step: "Blocked", ...block };
+  if (isStale(member)) {
+    const missed = runReport(member)?.missedNamespace;
+    return { step: "Stale", message: missed && `it heard too late that namespace ${missed} is in its view` };
+  }
+  const message = fault ?? startWait(member, roll);
+  return { step: message === undefined ? "Current" : "Pending", message };
+}
+
+function roleOf(member: Member): PodStatus["role"] {
+  if (isLeading(member)) return "Leader";
+  if (member.run && !member.run.admitted) return "Waiting";
+  return hasAsked(member) ? "Standby" : "Unknown";
+}
+
+export function podStatusOf(member: Member, roll: Roll, slot: Slot | undefined, block: Block | undefined): PodStatus {
+  const { name, uid, target, run, calledAt, goneAt } = member;
+  const awaitsTurn = isStale(member) && slot?.uid !== uid;
+  return {
+    name,
+    uid,
+    subset: target?.subset,
+    run,
+    role: roleOf(member),
+    ...progressOf(member, roll, slot, block),
+    calledAt: awaitsTurn ? calledAt : undefined,
+    goneAt,
+  };
+}
+
+function subsetStatusOf(name: string, { input, table, members }: Roll): SubsetStatus {
+  const { app, nowMs } = input;
+  const { specHash = EVERYTHING, election } = identityOf(app, table, name) ?? {};
+  const view = table.views[specHash];
+  const owned = table.groups.filter(({ access }) => !view || ownsAnything(accessAt(table, access[specHash])));
+  const needsLeader = owned.length > 0 || ownsAnything(accessAt(table, view?.cluster));
+  const pods = members.filter(({ target, pod }) => target?.subset === name && !pod?.terminating);
+  const runs = members.filter(({ run }) => run?.subset === name);
+  // A cut-off leader's last report still says that it leads, so the latest one counts.
+  const sequence = ({ pod }: Member): number => pod?.record?.sequence ?? 0;
+  const [leader] = runs.filter(isLeading).toSorted((a, b) => sequence(b) - sequence(a));
+  const since = app.status?.subsets?.find((subset) => subset.name === name)?.leaderlessSince ?? timeOf(nowMs);
+  return {
+    name,
+    specHash,
+    lock: election && lockName(election.name, name),
+    leader: leader?.name,
+    leaderlessSince: needsLeader && !leader ? since : undefined,
+    namespaces: owned.reduce((sum, group) => sum + group.namespaces.length, 0),
+    pods: pods.length,
+    current: pods.filter((member) => member.run && !isStale(member)).length,
+    admitted: runs.filter(({ run }) => run?.admitted).length,
+  };
+}
+
+export function subsetStatusesOf(roll: Roll): SubsetStatus[] {
+  const deleted = roll.input.app.metadata.deletionTimestamp !== undefined;
+  const names = deleted ? [DEFAULT_SUBSET] : roll.table.current.map(({ subset }) => subset);
+  return names.map((name) => subsetStatusOf(name, roll));
+}
+
+/** Every renamed lock that a run has asked for. The list only grows, since a lock outlives its subset. */
+export function renamedLocksOf({ input, members }: Roll): RenamedLock[] {
+  const asked = members.flatMap((member) => {
+    const { run } = member;
+    if (!run?.election || run.subset === DEFAULT_SUBSET || !run.admitted) return [];
+    const name = lockName(run.election.name, run.subset);
+    return (runReport(member)?.lockPlaces ?? []).map(({ resource, namespace }) => ({ resource, namespace, name }));
+  });
+  const locks = [...(input.app.status?.renamedLocks ?? []), ...asked];
+  return [...new Map(locks.map((lock) => [canonical(lock), lock])).values()];
+}
+
+export function subsetNames(subsets: readonly { name: string }[]): string {
+  return subsets.map(({ name }) => subsetTitle(name)).join(", ");
+}

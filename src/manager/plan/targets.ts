@@ -1,0 +1,38 @@
+// The run that each pod should have, and the start of new runs.
+import { DEFAULT_SUBSET } from "../../api/names.ts";
+import { EVERYTHING } from "../../api/protocol.ts";
+import { electionOf, shardsOf, subsetByLabels } from "../../api/subsets.ts";
+import { currentHash, type ViewTable } from "../../api/view-table.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Identity, Member } from "./facts.ts";
+import { assignShards } from "./shards.ts";
+
+/** A deleted app has one subset that sees everything, which is what its pods go on with once it is gone. */
+export function identityOf(app: VirtualApp, table: ViewTable, subset: string): Identity | undefined {
+  const election = electionOf(app.spec);
+  if (app.metadata.deletionTimestamp) return { subset: DEFAULT_SUBSET, election, specHash: EVERYTHING };
+  const specHash = currentHash(table, subset);
+  return specHash === undefined ? undefined : { subset, election, specHash };
+}
+
+export function withTargets(members: readonly Member[], app: VirtualApp, table: ViewTable, nowMs: number): Member[] {
+  const shards = app.metadata.deletionTimestamp ? [DEFAULT_SUBSET] : shardsOf(app.spec);
+  const labelled = (member: Member): string => subsetByLabels(app.spec, member.pod?.labels);
+  const divided = members.filter(
+    (member) => shards.length > 1 && member.selected && labelled(member) === DEFAULT_SUBSET,
+  );
+  const assigned = assignShards(divided, { shards, table, slotUid: app.status?.slot?.uid, nowMs });
+  return members.map((member) => {
+    const subset = divided.includes(member) ? assigned.get(member) : labelled(member);
+    return member.selected && subset !== undefined ? { ...member, target: identityOf(app, table, subset) } : member;
+  });
+}
+
+/** A run is on record before its proxy hears what it is, so its view is kept for as long as it lives. */
+export function startRuns(members: readonly Member[]): Member[] {
+  return members.map((member) => {
+    const { run, report, target } = member;
+    if (run || !report || report.order || !target) return member;
+    return { ...member, run: { number: report.run, ...target, admitted: false } };
+  });
+}

@@ -1,0 +1,63 @@
+// What the planner needs to know of a pod.
+import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
+import { ANNOTATIONS } from "../api/names.ts";
+import { controllerContainerOf, hasSidecar } from "../api/sidecar.ts";
+import type { PodFacts } from "./plan/facts.ts";
+import { decodeRecord } from "./report-record.ts";
+
+/** Times are strings on the wire, whatever the model says. */
+function msOf(time: Date | undefined): number {
+  return time ? new Date(time).getTime() : 0;
+}
+
+/** The kubelet gives its delay only in words: "back-off 2m40s restarting failed container". */
+function backOffUntilMs({ state, lastState }: V1ContainerStatus): number | undefined {
+  const match =
+    state?.waiting?.reason === "CrashLoopBackOff" && /back-off (?:(\d+)m)?(\d+)s/.exec(state.waiting.message ?? "");
+  if (!match || !lastState?.terminated) return undefined;
+  return msOf(lastState.terminated.finishedAt) + (Number(match[1] ?? 0) * 60 + Number(match[2])) * 1000;
+}
+
+function controllerOf(status: V1ContainerStatus | undefined, nodeLost: boolean): PodFacts["controller"] {
+  if (!status) return { running: false, changedAtMs: 0 };
+  const { running, terminated, waiting } = status.state ?? {};
+  const times = [running?.startedAt, terminated?.finishedAt, status.lastState?.terminated?.finishedAt];
+  return {
+    running: running !== undefined && !nodeLost,
+    changedAtMs: Math.max(...times.map(msOf)),
+    waiting: waiting?.reason,
+    backOffUntilMs: backOffUntilMs(status),
+  };
+}
+
+/** With no `reportKey`, the report's signature is not checked, and nothing may be decided from it. */
+export function podFactsOf(pod: V1Pod, reportKey?: Buffer): PodFacts {
+  const { name = "", uid = "", labels, annotations = {}, creationTimestamp, deletionTimestamp } = pod.metadata ?? {};
+  const { phase, conditions = [], containerStatuses = [] } = pod.status ?? {};
+  const ready = conditions.find(({ type }) => type === "Ready");
+  // When a node goes silent, only this condition is changed; the rest of the status stays as it last was.
+  const nodeLost =
+    ready?.status === "False" &&
+    ready.reason !== "ReadinessGatesNotReady" &&
+    conditions.some(({ type, status }) => type === "ContainersReady" && status === "True");
+  const container = controllerContainerOf(pod) ?? pod.spec?.containers[0]?.name;
+  return {
+    name,
+    uid,
+    labels,
+    node: pod.spec?.nodeName,
+    serviceAccount: pod.spec?.serviceAccountName ?? "default",
+    createdAtMs: msOf(creationTimestamp),
+    hasSidecar: hasSidecar(pod),
+    skipped: annotations[ANNOTATIONS.skipped]?.slice(0, 300),
+    held: annotations[ANNOTATIONS.hold] === "true",
+    terminating: deletionTimestamp !== undefined,
+    finished: phase === "Succeeded" || phase === "Failed",
+    ready: ready?.status === "True",
+    controller: controllerOf(
+      containerStatuses.find((status) => status.name === container),
+      nodeLost,
+    ),
+    record: decodeRecord(annotations[ANNOTATIONS.report], uid, reportKey),
+  };
+}

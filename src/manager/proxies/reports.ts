@@ -1,0 +1,36 @@
+// Writes reports onto their pods.
+import type { V1Pod } from "@kubernetes/client-node";
+import { ANNOTATIONS } from "../../api/names.ts";
+import type { ReportRecord } from "../../api/report.ts";
+import { unlessAbsent, type Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { retryOnConflict } from "../../kube/retry.ts";
+import type { PodFacts } from "../plan/facts.ts";
+import { podFactsOf } from "../pod-facts.ts";
+import { encodeRecord } from "../report-record.ts";
+import { PODS } from "../resources.ts";
+
+/** From the token, never from the request. */
+export type Caller = { namespace: string; name: string; uid: string };
+
+/** Gives the pod as it then is, from an uncached read; nothing if the caller's pod is gone. */
+export function editRecord(
+  kube: Kube,
+  key: Buffer,
+  { namespace, name, uid }: Caller,
+  edit: (stored: ReportRecord | undefined) => ReportRecord | undefined,
+): Promise<PodFacts | undefined> {
+  const path = pathOf(PODS, namespace, name);
+  return retryOnConflict(`Pod ${namespace}/${name}`, async () => {
+    const pod = await kube.get<V1Pod>(path);
+    if (pod?.metadata?.uid !== uid) return undefined;
+    const facts = podFactsOf(pod, key);
+    const record = edit(facts.record);
+    if (!record || record === facts.record) return facts;
+    const metadata = {
+      resourceVersion: pod.metadata.resourceVersion,
+      annotations: { [ANNOTATIONS.report]: encodeRecord(record, uid, key) },
+    };
+    return (await unlessAbsent(kube.mergePatch(path, { metadata }))) ? { ...facts, record } : undefined;
+  });
+}

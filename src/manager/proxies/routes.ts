@@ -1,0 +1,86 @@
+// The routes that proxies call. A proxy speaks only for the pod that its token is bound to.
+import { setMaxListeners } from "node:events";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { LRUCache } from "lru-cache";
+import { TOKEN_AUDIENCE } from "../../api/names.ts";
+import { DUPLICATE_PATH, PROTOCOL_VERSION, SYNC_PATH } from "../../api/protocol.ts";
+import { syncRequestSchema, type SyncRequest } from "../../api/report.ts";
+import type { Kube } from "../../kube/client.ts";
+import { recordEvent } from "../../kube/events.ts";
+import type { Caller } from "./reports.ts";
+import type { Syncer } from "./sync.ts";
+
+export type ProxyRouteOptions = {
+  kube: Kube;
+  syncer: Pick<Syncer, "sync">;
+  authenticate(authorization: string | undefined): Promise<Caller | undefined>;
+  /** Aborted when the replica stops. */
+  stopping: AbortSignal;
+};
+
+export const MAX_REPORT_BYTES = 32 * 1024;
+export const MAX_CALLS_PER_WINDOW = 300;
+const WINDOW_MS = 10_000;
+
+export function addProxyRoutes(
+  server: FastifyInstance,
+  { kube, syncer, authenticate, stopping }: ProxyRouteOptions,
+): void {
+  const callers = new WeakMap<FastifyRequest, Caller>();
+  const calls = new LRUCache<string, number>({ max: 50_000, ttl: WINDOW_MS, noUpdateTTL: true });
+  setMaxListeners(0, stopping);
+
+  // Before the body is read.
+  async function onRequest(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply | undefined> {
+    const caller = await authenticate(request.headers.authorization);
+    if (!caller) {
+      return reply
+        .code(401)
+        .send({ message: `Send a current token with the audience "${TOKEN_AUDIENCE}", bound to a pod.` });
+    }
+    const count = (calls.get(caller.uid) ?? 0) + 1;
+    calls.set(caller.uid, count);
+    if (count > MAX_CALLS_PER_WINDOW) {
+      return reply.code(429).send({
+        message: `A pod may call ${MAX_CALLS_PER_WINDOW} times in ${WINDOW_MS / 1000} s. Wait, and call again.`,
+      });
+    }
+    callers.set(request, caller);
+    return undefined;
+  }
+
+  async function preValidation(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply | undefined> {
+    if ((request.body as Partial<SyncRequest> | null)?.version === PROTOCOL_VERSION) return undefined;
+    return reply
+      .code(400)
+      .send({ message: `This manager speaks version ${PROTOCOL_VERSION}. Upgrade it to the sidecar's release.` });
+  }
+
+  const options = { onRequest, bodyLimit: MAX_REPORT_BYTES };
+  server.post<{ Body: SyncRequest }>(
+    SYNC_PATH,
+    { ...options, preValidation, schema: { body: syncRequestSchema } },
+    async (request, reply) => {
+      const caller = callers.get(request);
+      const hurry = new AbortController();
+      const abort = (): void => hurry.abort();
+      reply.raw.once("close", abort);
+      stopping.addEventListener("abort", abort, { signal: hurry.signal });
+      // A stopping replica would answer every call at once, and be called again at once.
+      if (stopping.aborted) return reply.code(503).send({ message: "This replica is stopping." });
+      const answer = caller && (await syncer.sync(caller, request.body, hurry.signal));
+      return answer ?? reply.code(403).send({ message: "The pod that this token is bound to is gone." });
+    },
+  );
+
+  server.post(DUPLICATE_PATH, options, async (request) => {
+    const message =
+      "A second proxy started in this pod, or something else has its port, so it exited. Remove the second one.";
+    await recordEvent(
+      kube,
+      { apiVersion: "v1", kind: "Pod", metadata: callers.get(request) },
+      { type: "Warning", reason: "DuplicateProxy", message },
+    );
+    return {};
+  });
+}

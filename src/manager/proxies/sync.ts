@@ -1,0 +1,105 @@
+// Answers one proxy's call: records its report, then waits until there is something new to tell it.
+import { EventEmitter } from "node:events";
+import { digestOf } from "../../api/canonical.ts";
+import { PASS_THROUGH, PROTOCOL_VERSION, SYNC_HOLD_MS, type Directive, type SyncReply } from "../../api/protocol.ts";
+import type { ReportRecord, SyncRequest } from "../../api/report.ts";
+import { appInCharge } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { directiveFor } from "../plan/directive.ts";
+import type { PodFacts } from "../plan/facts.ts";
+import { recordAfter } from "../report-record.ts";
+import { APPS } from "../resources.ts";
+import type { Tables } from "../tables.ts";
+import type { World } from "../world.ts";
+import { editRecord, type Caller } from "./reports.ts";
+
+export type SyncOptions = { kube: Kube; world: World; tables: Tables; reportKey(): Buffer };
+
+/** `final` is set if the proxy must hear this now, even if it is what it heard last. */
+type Answer = { directive: Directive; record: ReportRecord; final: boolean };
+
+export class Syncer {
+  readonly #options: SyncOptions;
+  /** Keyed by namespace, and by namespace and pod. */
+  readonly #changes = new EventEmitter().setMaxListeners(0);
+
+  constructor(options: SyncOptions) {
+    this.#options = options;
+    options.world.on("app", ({ metadata }) => this.#changes.emit(`${metadata.namespace}/`));
+    options.world.on("pod", (namespace, pod, previous) => {
+      const concernsOthers = pod.record?.report.releasingSoon !== previous?.record?.report.releasingSoon;
+      this.#changes.emit(`${namespace}/${concernsOthers ? "" : pod.name}`);
+    });
+  }
+
+  /** Nothing if the caller's pod is gone. Once `hurry` is aborted, the call is answered as things stand. */
+  async sync(caller: Caller, request: SyncRequest, hurry: AbortSignal): Promise<SyncReply | undefined> {
+    const topics = [`${caller.namespace}/`, `${caller.namespace}/${caller.name}`];
+    let wake = (): void => {};
+    let overdue = false;
+    const onChange = (): void => wake();
+    // Spread, so that proxies which connected together do not keep calling together.
+    const timer = setTimeout(() => ((overdue = true), wake()), SYNC_HOLD_MS * (1 - Math.random() / 4));
+    for (const topic of topics) this.#changes.on(topic, onChange);
+    hurry.addEventListener("abort", onChange);
+    try {
+      for (;;) {
+        const changed = new Promise<void>((resolve) => (wake = resolve));
+        const answer = await this.#answer(caller, request);
+        if (!answer) return undefined;
+        const { directive, record, final } = answer;
+        const id = digestOf({ ...directive, run: directive.run && { ...directive.run, view: undefined } });
+        const news = final || id !== request.directive || directive.run?.view !== undefined;
+        if (news || overdue || hurry.aborted)
+          return { version: PROTOCOL_VERSION, id, sequence: record.sequence, directive };
+        await changed;
+      }
+    } finally {
+      clearTimeout(timer);
+      for (const topic of topics) this.#changes.off(topic, onChange);
+      hurry.removeEventListener("abort", onChange);
+    }
+  }
+
+  async #answer(caller: Caller, request: SyncRequest): Promise<Answer | undefined> {
+    const { kube, world, tables, reportKey } = this.#options;
+    const { sequence, viewRevision, uncached = false } = request;
+    const pods = await world.podsIn(caller.namespace);
+    const cached = pods.get(caller.name);
+    const recorded = cached?.uid === caller.uid && cached.record?.sequence === sequence && !uncached;
+    const pod = recorded
+      ? cached
+      : await editRecord(kube, reportKey(), caller, (stored) => recordAfter(stored, request));
+    if (!pod?.record) return undefined;
+    const { record } = pod;
+    const { report } = record;
+    // A later report has overtaken this one, or the node's clock went back. The proxy calls again, further on.
+    if (record.sequence !== sequence) return { directive: { lastRun: 0 }, record, final: true };
+
+    const app = appInCharge(world.apps.list(caller.namespace), pod, report.run);
+    const unassigned = !report.assignment && !report.order;
+    if (unassigned && !app) return this.#passThrough(caller, pod, record);
+    const releasing = pods.list().flatMap(({ uid, record: other }) => (other?.report.releasingSoon ? [uid] : []));
+    const table = app && (await tables.of(app));
+    const directive = directiveFor({ pod, report, uncached, app, table, viewRevision, releasing });
+    return { directive, record, final: uncached || (unassigned && record.passThrough === true) };
+  }
+
+  // Invariant: the mark is on the pod before the uncached read. So an app made after that read finds the mark, and
+  // counts the pod as admitted over everything.
+  async #passThrough(caller: Caller, before: PodFacts, record: ReportRecord): Promise<Answer | undefined> {
+    const { kube, reportKey } = this.#options;
+    const number = record.report.run;
+    const pod = await editRecord(kube, reportKey(), caller, (stored) =>
+      stored?.sequence === record.sequence && !stored.passThrough ? { ...stored, passThrough: true } : stored,
+    );
+    if (!pod) return undefined;
+    const apps = await kube.list<VirtualApp>(pathOf(APPS, caller.namespace));
+    const marked = pod.record?.sequence === record.sequence;
+    const confirmed = marked && !appInCharge(apps, pod, number) && !appInCharge(apps, before, number);
+    const run = confirmed ? { number, assignment: PASS_THROUGH, admitted: true } : undefined;
+    return { directive: { lastRun: number, run }, record, final: true };
+  }
+}

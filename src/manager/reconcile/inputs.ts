@@ -1,0 +1,80 @@
+// Gathers what the planner needs besides apps and pods, and keeps what is costly to work out.
+import { LRUCache } from "lru-cache";
+import { digestOf } from "../../api/canonical.ts";
+import { compileRouting, type Routing } from "../../api/routing.ts";
+import { validateSpec } from "../../api/validation.ts";
+import { emptyTable, VIEW_TABLE_VERSION } from "../../api/view-table.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+import type { Finding } from "../plan/conditions.ts";
+import type { Forbidden, PlanInput, PodFacts } from "../plan/facts.ts";
+import type { Tables } from "../tables.ts";
+import type { World } from "../world.ts";
+import { shardedKinds } from "./kinds.ts";
+import { forbiddenLocks, lockUsersOf } from "./lock-access.ts";
+
+export type Reading = { app: VirtualApp; apps: readonly VirtualApp[]; pods: readonly PodFacts[] };
+export type Gather = (reading: Reading) => Promise<PlanInput | { refusal: Finding }>;
+
+type Compiled = { problems: string[]; routing?: Routing };
+
+const RECHECK_MS = 60_000;
+/** Someone is waiting to see that their fix has worked. */
+const RECHECK_FORBIDDEN_MS = 3_000;
+
+export function createGatherer(kube: Kube, world: World, tables: Tables): Gather {
+  const compiled = new LRUCache<string, Compiled>({ max: 1024, ttl: RECHECK_MS });
+  const reviewed = new LRUCache<string, Forbidden[]>({ max: 1024, ttl: RECHECK_MS });
+
+  async function compile({ metadata, spec }: VirtualApp): Promise<Compiled> {
+    const key = `${metadata.uid}/${metadata.generation}`;
+    let result = compiled.get(key);
+    if (!result) {
+      // The webhook may have been bypassed, or be of another release.
+      const problems = validateSpec(spec);
+      result = {
+        problems,
+        routing: problems.length > 0 ? undefined : compileRouting(spec, await shardedKinds(kube, spec)),
+      };
+      compiled.set(key, result);
+    }
+    return result;
+  }
+
+  async function review({ app, pods }: Reading): Promise<Forbidden[]> {
+    const users = lockUsersOf(app, pods);
+    const key = digestOf([app.metadata.uid, app.metadata.generation, users], 32);
+    let forbidden = reviewed.get(key);
+    if (!forbidden) {
+      forbidden = await forbiddenLocks(kube, app, users);
+      reviewed.set(key, forbidden, { ttl: forbidden.length > 0 ? RECHECK_FORBIDDEN_MS : RECHECK_MS });
+    }
+    return forbidden;
+  }
+
+  return async (reading) => {
+    const { metadata, status } = reading.app;
+    const deleted = metadata.deletionTimestamp !== undefined;
+    const { problems, routing } = await compile(reading.app);
+    if (problems.length > 0 && !deleted) {
+      return { refusal: { reason: "InvalidSpec", message: problems.slice(0, 5).join(" ") } };
+    }
+    // If the table was deleted, no view can be proved disjoint from any other, and every run is stale.
+    const table = (await tables.of(reading.app)) ?? emptyTable(status?.viewTable?.revision);
+    if (table.version !== VIEW_TABLE_VERSION) {
+      const message = `Its ViewTable is of version ${table.version}, and this manager reads version ${VIEW_TABLE_VERSION}. Upgrade the manager.`;
+      return { refusal: { reason: "NewerFormat", message } };
+    }
+    // Nothing can be created in a terminating namespace, and a deleted app's next runs need no table.
+    const frozen = deleted && world.namespaces.get(undefined, metadata.namespace)?.terminating !== false;
+    return {
+      ...reading,
+      table,
+      routing: frozen ? undefined : routing,
+      forbidden: deleted ? [] : await review(reading),
+      namespaces: world.namespaces.list(),
+      finished: world.finishedAmong(status?.pods?.map(({ uid }) => uid) ?? []),
+      nowMs: Date.now(),
+    };
+  };
+}

@@ -1,0 +1,26 @@
+import type { V1APIGroup, V1APIResourceList } from "@kubernetes/client-node";
+import { covers, type GroupKind } from "../../api/predicate.ts";
+import type { AppSpec } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+
+async function resourcesIn(kube: Kube, group: string): Promise<V1APIResourceList["resources"]> {
+  const versions =
+    group === ""
+      ? ["/api/v1"]
+      : ((await kube.get<V1APIGroup>(`/apis/${group}`))?.versions ?? []).map(
+          ({ groupVersion }) => `/apis/${groupVersion}`,
+        );
+  const lists = await Promise.all(versions.map((path) => kube.get<V1APIResourceList>(path)));
+  return lists.flatMap((list) => list?.resources ?? []);
+}
+
+/** The kinds of a valid spec's `sharding.resources`. One that is not installed is left out, and its arrival is a resync. */
+export async function shardedKinds(kube: Kube, spec: AppSpec): Promise<GroupKind[]> {
+  const wanted = spec.sharding?.resources ?? [];
+  const kinds: GroupKind[] = [];
+  for (const group of [...new Set(wanted.flatMap(({ apiGroups }) => apiGroups))].toSorted()) {
+    const found = (await resourcesIn(kube, group)).filter(({ name }) => covers(wanted, { group, resource: name }));
+    kinds.push(...[...new Set(found.map(({ kind }) => kind))].toSorted().map((kind) => ({ group, kind })));
+  }
+  return kinds;
+}

@@ -1,0 +1,85 @@
+// Whether RBAC lets the pods use their renamed locks. A Role that lists resourceNames usually names only the plain one.
+import { lockGroup, type LockPlace } from "../../api/lock.ts";
+import { DEFAULT_SUBSET, lockName } from "../../api/names.ts";
+import { selects } from "../../api/selector.ts";
+import { electionOf, subsetsOf } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import type { Forbidden, PodFacts } from "../plan/facts.ts";
+
+/** `create` cannot be limited by name. */
+const VERBS = ["get", "update", "patch"];
+const REVIEWS = pathOf({ group: "authorization.k8s.io", resource: "subjectaccessreviews" });
+
+export type LockUser = LockPlace & { serviceAccount: string };
+
+/** Who asks for the lock, and where. Until a proxy has seen it asked for, it is taken to be where the spec suggests. */
+export function lockUsersOf(app: VirtualApp, pods: readonly PodFacts[]): LockUser[] {
+  const election = electionOf(app.spec);
+  if (!election) return [];
+  const selected = pods.filter((pod) => pod.hasSidecar && !pod.finished && selects(app.spec.selector, pod.labels));
+  const seen = selected.flatMap((pod) => pod.record?.report.lockPlaces ?? []);
+  const guess: LockPlace = {
+    resource: election.resources?.at(-1) ?? "leases",
+    namespace: election.namespace ?? app.metadata.namespace,
+  };
+  const places = new Map(
+    (seen.length > 0 ? seen : [guess]).map((place) => [`${place.resource} ${place.namespace}`, place]),
+  );
+  return [...new Set(selected.map((pod) => pod.serviceAccount))]
+    .toSorted()
+    .flatMap((serviceAccount) => [...places.values()].map((place) => ({ ...place, serviceAccount })));
+}
+
+async function allowedVerbs(
+  kube: Kube,
+  home: string,
+  user: LockUser,
+  verbs: string[],
+  name?: string,
+): Promise<string[]> {
+  const { serviceAccount, resource, namespace } = user;
+  const allowed = await Promise.all(
+    verbs.map(async (verb) => {
+      const spec = {
+        user: `system:serviceaccount:${home}:${serviceAccount}`,
+        groups: ["system:serviceaccounts", `system:serviceaccounts:${home}`, "system:authenticated"],
+        resourceAttributes: { group: lockGroup(resource), resource, namespace, name, verb },
+      };
+      const review = { apiVersion: "authorization.k8s.io/v1", kind: "SubjectAccessReview", spec };
+      return (await kube.create<{ status: { allowed: boolean } }>(REVIEWS, review)).status.allowed;
+    }),
+  );
+  return verbs.filter((_, index) => allowed[index]);
+}
+
+export async function forbiddenLocks(kube: Kube, app: VirtualApp, users: readonly LockUser[]): Promise<Forbidden[]> {
+  const election = electionOf(app.spec);
+  const subsets = subsetsOf(app.spec).filter((subset) => subset !== DEFAULT_SUBSET);
+  if (!election || subsets.length === 0) return [];
+  const home = app.metadata.namespace;
+  const forbidden: Forbidden[] = [];
+  for (const user of users) {
+    const onAnyName = await allowedVerbs(kube, home, user, VERBS);
+    const byName = await allowedVerbs(
+      kube,
+      home,
+      user,
+      VERBS.filter((verb) => !onAnyName.includes(verb)),
+      election.name,
+    );
+    for (const subset of subsets) {
+      const lock = lockName(election.name, subset);
+      const allowed = await allowedVerbs(kube, home, user, byName, lock);
+      const missing = byName.filter((verb) => !allowed.includes(verb));
+      if (missing.length === 0) continue;
+      const { serviceAccount, resource, namespace } = user;
+      const message =
+        `RBAC does not let service account ${serviceAccount} ${missing.join(", ")} ${resource} "${lock}" in namespace ` +
+        `${namespace}; add "${lock}" to the resourceNames of the rule that has "${election.name}"`;
+      forbidden.push({ serviceAccount, subset, message });
+    }
+  }
+  return forbidden;
+}

@@ -1,0 +1,135 @@
+// Reads, plans and writes for one app. The manager's Lease says who may decide; the resourceVersion on each write makes
+// it safe even if two believe that they may.
+import type { V1Pod } from "@kubernetes/client-node";
+import { sameData } from "../../api/canonical.ts";
+import { messageOf } from "../../api/errors.ts";
+import { lockGroup } from "../../api/lock.ts";
+import { FINALIZER } from "../../api/names.ts";
+import type { AppStatus } from "../../api/status.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { hasCode, unlessAbsent, type Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { retryOnConflict } from "../../kube/retry.ts";
+import { eventsOf, type AppEvent } from "../plan/events.ts";
+import { plan, refusedStatus, type Plan } from "../plan/plan.ts";
+import { APPS, PODS } from "../resources.ts";
+import type { Tables } from "../tables.ts";
+import type { World } from "../world.ts";
+import { createGatherer, type Gather, type Reading } from "./inputs.ts";
+
+export type ReconcilerOptions = {
+  kube: Kube;
+  world: World;
+  tables: Tables;
+  deciding(): boolean;
+  tell(app: VirtualApp, events: AppEvent[]): void;
+  onCommit(app: VirtualApp, status: AppStatus): void;
+};
+
+type Decision = Partial<Plan> & { status: AppStatus };
+
+const holdsFinalizer = ({ metadata }: VirtualApp): boolean => metadata.finalizers?.includes(FINALIZER) ?? false;
+
+export class Reconciler {
+  readonly #options: ReconcilerOptions;
+  readonly #gather: Gather;
+
+  constructor(options: ReconcilerOptions) {
+    this.#options = options;
+    this.#gather = createGatherer(options.kube, options.world, options.tables);
+  }
+
+  /** The caches only say whether there is anything to do. What is written comes from uncached reads. */
+  async reconcile(namespace: string, name: string): Promise<void> {
+    const { world } = this.#options;
+    const pods = (await world.podsIn(namespace)).list();
+    const app = world.apps.get(namespace, name);
+    if (!app) return;
+    if (holdsFinalizer(app)) {
+      const { status, rolledBack, evict } = await this.#decide({ app, apps: world.apps.list(namespace), pods });
+      if (sameData(status, app.status) && !rolledBack && !evict) return;
+    }
+    await retryOnConflict(`VirtualApp ${namespace}/${name}`, () => this.#attempt(namespace, name));
+  }
+
+  async #decide(reading: Reading): Promise<Decision> {
+    const input = await this.#gather(reading);
+    if (!("refusal" in input)) return plan(input);
+    return { status: refusedStatus(reading.app, input.refusal.reason, input.refusal.message, Date.now()) };
+  }
+
+  async #attempt(namespace: string, name: string): Promise<void> {
+    const { kube, world, deciding } = this.#options;
+    // Apps first: a pod that was told "no app selects you" was marked before this app existed, so the list shows it.
+    const apps = await kube.list<VirtualApp>(pathOf(APPS, namespace));
+    const app = apps.find(({ metadata }) => metadata.name === name);
+    if (!app || !deciding()) return;
+    if (!holdsFinalizer(app)) {
+      if (!app.metadata.deletionTimestamp)
+        await this.#setFinalizers(app, [...(app.metadata.finalizers ?? []), FINALIZER]);
+      return;
+    }
+    const pods = (await kube.list<V1Pod>(pathOf(PODS, namespace))).map((pod) => world.factsOf(pod));
+    const decision = await this.#decide({ app, apps, pods });
+    if (!deciding()) return;
+    if (!sameData(decision.status, app.status)) await this.#commit(app, decision);
+    else if (decision.rolledBack) await this.#letGo(app);
+    else if (decision.evict) await this.#evict(app, decision.evict);
+  }
+
+  async #commit(app: VirtualApp, { status, table }: Decision): Promise<void> {
+    const { kube, tables, tell, onCommit } = this.#options;
+    const newTable = status.viewTable?.name === app.status?.viewTable?.name ? undefined : status.viewTable;
+    if (newTable && table) await tables.create(app, newTable, table);
+    await kube.replace(pathOf(APPS, app.metadata.namespace, app.metadata.name, "status"), { ...app, status });
+    tell(app, eventsOf(app.status, status));
+    onCommit(app, status);
+    if (newTable) await tables.prune(app, newTable);
+  }
+
+  async #evict(app: VirtualApp, { name, uid }: { name: string; uid: string }): Promise<void> {
+    const { kube, tell } = this.#options;
+    const eviction = {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { name },
+      deleteOptions: { preconditions: { uid } },
+    };
+    try {
+      await unlessAbsent(kube.create(pathOf(PODS, app.metadata.namespace, name, "eviction"), eviction));
+      tell(app, [
+        {
+          type: "Normal",
+          reason: "Evicted",
+          message: `Pod ${name} is evicted: the kubelet would delay its restart past the deadline.`,
+        },
+      ]);
+    } catch (error) {
+      if (!hasCode(error, 429)) throw error;
+      tell(app, [
+        { type: "Warning", reason: "EvictionRefused", message: `Pod ${name} cannot be evicted: ${messageOf(error)}` },
+      ]);
+    }
+  }
+
+  async #letGo(app: VirtualApp): Promise<void> {
+    const { kube, tell } = this.#options;
+    for (const { resource, namespace, name } of app.status?.renamedLocks ?? []) {
+      await kube.remove(pathOf({ group: lockGroup(resource), resource }, namespace, name)).catch((error: unknown) => {
+        if (!hasCode(error, 403)) throw error;
+        const message = `The manager may not delete this lock. Run "kubectl -n ${namespace} delete ${resource} ${name}".`;
+        tell(app, [{ type: "Warning", reason: "LockLeftBehind", message }]);
+      });
+    }
+    await this.#setFinalizers(app, app.metadata.finalizers?.filter((finalizer) => finalizer !== FINALIZER) ?? []);
+  }
+
+  async #setFinalizers(
+    { metadata: { namespace, name, resourceVersion } }: VirtualApp,
+    finalizers: string[],
+  ): Promise<void> {
+    await unlessAbsent(
+      this.#options.kube.mergePatch(pathOf(APPS, namespace, name), { metadata: { resourceVersion, finalizers } }),
+    );
+  }
+}

@@ -1,0 +1,64 @@
+// ViewTables in the cluster. One counts only once an app's status names it, so status is the one point of commit.
+import { LRUCache } from "lru-cache";
+import { API_VERSION, LABELS } from "../api/names.ts";
+import type { AppStatus } from "../api/status.ts";
+import type { ViewTable } from "../api/view-table.ts";
+import type { VirtualApp } from "../api/virtualapp.ts";
+import { hasCode, type Kube } from "../kube/client.ts";
+import { pathOf } from "../kube/paths.ts";
+import { VIEW_TABLES } from "./resources.ts";
+
+type Reference = NonNullable<AppStatus["viewTable"]>;
+
+export class Tables {
+  readonly #kube: Kube;
+  /** By app UID and name. A table never changes, and many proxies ask for it at once. */
+  readonly #known = new LRUCache<string, Promise<ViewTable | undefined>>({ max: 512, ttl: 30_000, ttlAutopurge: true });
+
+  constructor(kube: Kube) {
+    this.#kube = kube;
+  }
+
+  /** The table that the app's status names, unless it has none or that one is gone. */
+  async of({ metadata, status }: VirtualApp): Promise<ViewTable | undefined> {
+    if (!status?.viewTable) return undefined;
+    const key = `${metadata.uid}/${status.viewTable.name}`;
+    const path = pathOf(VIEW_TABLES, metadata.namespace, status.viewTable.name);
+    const reading = this.#known.get(key) ?? this.#kube.get<{ spec: ViewTable }>(path).then((object) => object?.spec);
+    if (!this.#known.has(key)) this.#known.set(key, reading);
+    let table: ViewTable | undefined;
+    try {
+      return (table = await reading);
+    } finally {
+      if (!table) this.#known.delete(key);
+    }
+  }
+
+  async create({ metadata }: VirtualApp, { name }: Reference, table: ViewTable): Promise<void> {
+    const { namespace, uid } = metadata;
+    const owner = { apiVersion: API_VERSION, kind: "VirtualApp", name: metadata.name, uid, controller: true };
+    const object = {
+      apiVersion: API_VERSION,
+      kind: "ViewTable",
+      metadata: { name, labels: { [LABELS.app]: uid }, ownerReferences: [owner] },
+      spec: table,
+    };
+    await this.#kube.create(pathOf(VIEW_TABLES, namespace), object).catch((error: unknown) => {
+      if (!hasCode(error, 409)) throw error;
+    });
+    this.#known.set(`${uid}/${name}`, Promise.resolve(table));
+  }
+
+  /** A later revision is left alone: another manager may be about to commit it. */
+  async prune({ metadata: { namespace, uid } }: VirtualApp, committed: Reference): Promise<void> {
+    const query = { labelSelector: `${LABELS.app}=${uid}` };
+    const all = await this.#kube.list<{ metadata: { name: string } }>(pathOf(VIEW_TABLES, namespace), query, {
+      metadataOnly: true,
+    });
+    for (const { name } of all.map(({ metadata }) => metadata)) {
+      if (name === committed.name || !(Number(name.split("-").at(-2)) <= committed.revision)) continue;
+      await this.#kube.remove(pathOf(VIEW_TABLES, namespace, name));
+      this.#known.delete(`${uid}/${name}`);
+    }
+  }
+}

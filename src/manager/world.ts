@@ -1,0 +1,104 @@
+// What a replica knows of the cluster. Pods are watched only in namespaces that have an app or a proxy.
+import { EventEmitter } from "node:events";
+import type { V1Namespace, V1Pod } from "@kubernetes/client-node";
+import { LRUCache } from "lru-cache";
+import type { Logger } from "pino";
+import { messageOf } from "../api/errors.ts";
+import type { NamespaceFacts } from "../api/routing.ts";
+import type { VirtualApp } from "../api/virtualapp.ts";
+import { watchCache, type Cache, type KubeObject } from "../kube/cache.ts";
+import type { Kube } from "../kube/client.ts";
+import { pathOf } from "../kube/paths.ts";
+import type { PodFacts } from "./plan/facts.ts";
+import { podFactsOf } from "./pod-facts.ts";
+import { APPS, NAMESPACES, PODS } from "./resources.ts";
+
+export type CachedNamespace = KubeObject & NamespaceFacts & { terminating: boolean };
+type CachedPod = KubeObject & { facts: PodFacts };
+export type Pods = { get(name: string): PodFacts | undefined; list(): PodFacts[] };
+
+export type WorldEvents = {
+  app: [app: VirtualApp];
+  pod: [namespace: string, pod: PodFacts, previous: PodFacts | undefined];
+  namespace: [];
+};
+
+export class World extends EventEmitter<WorldEvents> {
+  readonly apps: Cache<VirtualApp>;
+  readonly namespaces: Cache<CachedNamespace>;
+  readonly #kube: Kube;
+  readonly #reportKey: () => Buffer;
+  readonly #onError: (error: unknown) => void;
+  readonly #pods = new Map<string, { cache: Cache<CachedPod>; key: Buffer }>();
+  /** The proof that a pod has ended may be in one watch event, just before the pod is gone. */
+  readonly #finished = new LRUCache<string, true>({ max: 20_000 });
+
+  constructor(kube: Kube, reportKey: () => Buffer, log: Logger) {
+    super();
+    this.#kube = kube;
+    this.#reportKey = reportKey;
+    const onError = (error: unknown): void => log.warn({ cause: messageOf(error) }, "a watch failed; trying again");
+    this.#onError = onError;
+    this.apps = watchCache<VirtualApp>(kube, pathOf(APPS), {
+      onError,
+      onChange: (app) => {
+        // A replica that is not deciding watches too, so that it has the proofs when its turn comes.
+        void this.podsIn(app.metadata.namespace);
+        this.emit("app", app);
+      },
+    });
+    this.namespaces = watchCache<CachedNamespace>(kube, pathOf(NAMESPACES), {
+      onError,
+      metadataOnly: true,
+      trim: (object) => {
+        const { name = "", labels, deletionTimestamp } = (object as V1Namespace).metadata ?? {};
+        return { name, labels, terminating: deletionTimestamp !== undefined };
+      },
+      onChange: ({ name }, type) => {
+        if (type === "deleted") this.#forget(name);
+        this.emit("namespace");
+      },
+    });
+  }
+
+  async podsIn(namespace: string): Promise<Pods> {
+    const key = this.#reportKey();
+    if (this.#pods.get(namespace)?.key.equals(key) === false) this.#forget(namespace);
+    const cache = this.#pods.get(namespace)?.cache ?? this.#watchPods(namespace, key);
+    await cache.synced;
+    return { get: (name) => cache.get(namespace, name)?.facts, list: () => cache.list().map(({ facts }) => facts) };
+  }
+
+  factsOf(pod: V1Pod): PodFacts {
+    return podFactsOf(pod, this.#reportKey());
+  }
+
+  finishedAmong(uids: readonly string[]): Set<string> {
+    return new Set(uids.filter((uid) => this.#finished.has(uid)));
+  }
+
+  stop(): void {
+    for (const cache of [this.apps, this.namespaces]) cache.stop();
+    for (const namespace of this.#pods.keys()) this.#forget(namespace);
+  }
+
+  #watchPods(namespace: string, key: Buffer): Cache<CachedPod> {
+    const cache = watchCache<CachedPod>(this.#kube, pathOf(PODS, namespace), {
+      onError: this.#onError,
+      trim: (pod) => ({ facts: podFactsOf(pod as V1Pod, key) }),
+      onChange: ({ facts }, type, previous) => {
+        // A pod that was being deleted before it had a node can never have run.
+        if (facts.finished || (type === "deleted" && facts.terminating && !facts.node))
+          this.#finished.set(facts.uid, true);
+        this.emit("pod", namespace, facts, previous?.facts);
+      },
+    });
+    this.#pods.set(namespace, { cache, key });
+    return cache;
+  }
+
+  #forget(namespace: string): void {
+    this.#pods.get(namespace)?.cache.stop();
+    this.#pods.delete(namespace);
+  }
+}

@@ -1,0 +1,113 @@
+// Puts the sidecar together.
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer as createHttpServer } from "node:http";
+import { createServer as createHttpsServer, type Server as HttpsServer } from "node:https";
+import { createServer as createTcpServer } from "node:net";
+import { pino, type Logger } from "pino";
+import manifest from "../../package.json" with { type: "json" };
+import { messageOf } from "../api/errors.ts";
+import { DUPLICATE_PATH } from "../api/protocol.ts";
+import type { Report } from "../api/report.ts";
+import { readSidecarConfig, SIDECAR_PATHS, type SidecarConfig } from "../api/sidecar.ts";
+import { createGate } from "./gate.ts";
+import { createHandler, type Handler } from "./handler.ts";
+import { startLink } from "./link.ts";
+import { createReleaser } from "./lock/release.ts";
+import { createManagerClient, readToken, type ManagerClient } from "./manager-client.ts";
+import { createMetrics, type ProxyMetrics } from "./metrics.ts";
+import { createProbeHandler } from "./probes/handler.ts";
+import { now, RunKeeper } from "./run/keeper.ts";
+import { RunPort } from "./run/port.ts";
+import { reportOf } from "./run/report.ts";
+import { createUpstream } from "./wire/upstream.ts";
+
+const API_TOKEN = `${SIDECAR_PATHS.serviceAccount}/token`;
+const FAREWELL_MS = 2_000;
+
+async function exitAsDuplicate(error: unknown, manager: ManagerClient, log: Logger): Promise<never> {
+  log.fatal({ cause: messageOf(error) }, "another proxy is active in this pod, or the controller uses its port");
+  const signal = AbortSignal.timeout(FAREWELL_MS);
+  await Promise.race([manager(DUPLICATE_PATH, {}, signal).catch(() => {}), once(signal, "abort")]);
+  process.exit(1);
+}
+
+function createApiServer(handler: () => Handler): HttpsServer {
+  // A connection opened after an order has to wait, so the old run must never need a new one: idle ones stay open.
+  const limits = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0, maxHeaderSize: 2 ** 20 };
+  return createHttpsServer({ cert: readFileSync(SIDECAR_PATHS.cert), key: readFileSync(SIDECAR_PATHS.key), ...limits })
+    .on("request", (request, response) => handler().request(request, response))
+    .on("checkContinue", (request, response) => handler().checkContinue(request, response))
+    .on("upgrade", (request, socket, head) => handler().upgrade(request, socket, head));
+}
+
+function serveProbes(config: SidecarConfig, keeper: RunKeeper, { registry }: ProxyMetrics, log: Logger): void {
+  const answerProbe = createProbeHandler({
+    probes: config.probes,
+    podIp: config.pod.ip,
+    livenessFile: SIDECAR_PATHS.liveness,
+    onStartupProbe: () => keeper.dispatch({ kind: "startup-probe" }),
+    onLiveness: (passed) => keeper.dispatch({ kind: "liveness-probe", passed }),
+    onOwnLivenessFailed: (cause) => log.warn({ cause }, "the controller failed its own liveness probe"),
+  });
+  createHttpServer((request, response) => {
+    if (answerProbe(request, response)) return;
+    if (request.url?.split("?")[0] !== "/metrics") return void response.writeHead(404).end();
+    void registry.metrics().then((text) => response.writeHead(200, { "content-type": registry.contentType }).end(text));
+  }).listen(config.probePort);
+}
+
+export async function runProxy(): Promise<void> {
+  const config = readSidecarConfig(process.env);
+  const log = pino({ level: config.logLevel, base: undefined, formatters: { level: (level) => ({ level }) } });
+  const upstream = createUpstream({ ...config.upstream, ca: readFileSync(`${SIDECAR_PATHS.serviceAccount}/ca.crt`) });
+  const manager = createManagerClient({
+    upstream,
+    apiTokenFile: API_TOKEN,
+    managerTokenFile: SIDECAR_PATHS.managerToken,
+  });
+
+  // The port is the pod's mutex: only the proxy that binds it touches the volume.
+  const listener = createTcpServer({ pauseOnConnect: true, noDelay: true }).listen(config.apiPort, "127.0.0.1");
+  await once(listener, "listening").catch((error: unknown) => exitAsDuplicate(error, manager, log));
+
+  const release = createReleaser({ upstream, readToken: () => readToken(API_TOKEN) });
+  const keeper = new RunKeeper({ stateFile: SIDECAR_PATHS.state, livenessFile: SIDECAR_PATHS.liveness, release, log });
+  const metrics = createMetrics(keeper, () => link.connected());
+
+  let serving: { run: RunPort; handler: Handler } | undefined;
+  function current(): { run: RunPort; handler: Handler } {
+    if (serving?.run.number !== keeper.state.stored.run) {
+      const run = new RunPort({ keeper, pod: config.pod, onRefusal: metrics.refused });
+      const handler = createHandler({
+        upstream,
+        run,
+        podNamespace: config.pod.namespace,
+        log,
+        observe: metrics.observe,
+      });
+      serving = { run, handler };
+    }
+    return serving;
+  }
+  function report(): Report {
+    const notes = current().run.notes.report(keeper.state.stored.activity === "Asking", now().monotonicMs);
+    return { ...reportOf(keeper.state, now()), ...notes, release: manifest.version };
+  }
+
+  listener.on(
+    "connection",
+    createGate(
+      keeper,
+      createApiServer(() => current().handler),
+    ),
+  );
+  const link = startLink({ keeper, manager, report, log });
+  serveProbes(config, keeper, metrics, log);
+
+  // The kubelet stops a sidecar after the controller, so all that is left is to see its last writes answered.
+  process.once(
+    "SIGTERM",
+    () => void keeper.until(() => keeper.state.live.writes === 0 || undefined).then(() => process.exit(0)),
+  );
+}

@@ -1,0 +1,59 @@
+// The sidecar's metrics. Every label comes from a fixed list, or from the VirtualApp's subsets.
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Observer } from "./handler.ts";
+import { now, type RunKeeper } from "./run/keeper.ts";
+import { isLeading } from "./run/report.ts";
+import type { RefusalReason } from "./run/verdicts.ts";
+
+export type ProxyMetrics = { registry: Registry; observe: Observer; refused(reason: RefusalReason): void };
+
+export function createMetrics(keeper: RunKeeper, connected: () => boolean): ProxyMetrics {
+  const registry = new Registry();
+  const metric = (name: string, help: string): { name: string; help: string; registers: Registry[] } => ({
+    name: `ctrlmesh_proxy_${name}`,
+    help,
+    registers: [registry],
+  });
+  const gauge = (name: string, help: string, read: () => number | boolean): Gauge =>
+    new Gauge({
+      ...metric(name, help),
+      collect() {
+        this.set(Number(read()));
+      },
+    });
+
+  const calls = new Counter({
+    ...metric("calls_total", "Calls, by what became of them."),
+    labelNames: ["verb", "verdict"],
+  });
+  const latency = new Histogram({
+    ...metric("call_duration_seconds", "How long calls took, watches aside."),
+    labelNames: ["verb"],
+    buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10],
+  });
+  const hidden = new Counter(metric("hidden_objects_total", "Objects that the proxy left out of lists and watches."));
+  const refusals = new Counter({
+    ...metric("run_refusals_total", "Calls refused by admission or the write fence."),
+    labelNames: ["reason"],
+  });
+  gauge("leading", "1 while the run holds its lock.", () => isLeading(keeper.state, now()));
+  gauge("admitted", "1 if the run may use its lock.", () => keeper.state.stored.admitted);
+  gauge("ordered_restarts", "Restarts of this pod's controller that the mesh ordered.", () =>
+    Math.max(keeper.state.stored.run - 1, 0),
+  );
+  gauge("order_open", "1 from an order until its run has ended.", () => keeper.state.stored.order !== undefined);
+  gauge("manager_connected", "1 if the last call to the manager was answered.", connected);
+  gauge("resident_memory_bytes", "The sidecar's resident memory.", () => process.memoryUsage.rss());
+
+  return {
+    registry,
+    observe: {
+      call(verb, verdict, seconds) {
+        calls.inc({ verb, verdict });
+        if (verb !== "watch") latency.observe({ verb }, seconds);
+      },
+      hidden: (count) => hidden.inc(count),
+    },
+    refused: (reason) => refusals.inc({ reason }),
+  };
+}

@@ -1,0 +1,30 @@
+// The write fence: a controller that has led may write only while nobody else can have taken its lock.
+
+export type Lead =
+  { kind: "never-led" } | { kind: "lost"; atMs: number } | { kind: "renewed"; sentAtMs: number; safeForMs: number };
+
+const DEFAULT_LEASE_SECONDS = 15;
+const MAX_MARGIN_MS = 2_000;
+
+/** The lease is counted from when the renewal was sent, since the API server may have stored it at any time after. */
+export function renewed(lead: Lead, sentAtMs: number, durationSeconds = DEFAULT_LEASE_SECONDS): Lead {
+  // An answer can come late. It must not undo what was learnt since it was sent.
+  if (lead.kind === "lost" && sentAtMs < lead.atMs) return lead;
+  if (lead.kind === "renewed" && sentAtMs < lead.sentAtMs) return lead;
+  // The margin is for a write that is on its way when the lease runs out.
+  const durationMs = durationSeconds * 1000;
+  return { kind: "renewed", sentAtMs, safeForMs: durationMs - Math.min(MAX_MARGIN_MS, durationMs / 5) };
+}
+
+export function lost(lead: Lead, nowMs: number): Lead {
+  return lead.kind === "renewed" ? { kind: "lost", atMs: nowMs } : lead;
+}
+
+export function leads(lead: Lead, nowMs: number): boolean {
+  return lead.kind === "renewed" && nowMs - lead.sentAtMs <= lead.safeForMs;
+}
+
+export function fenced(lead: Lead, nowMs: number): "LockLost" | "LeaseLapsed" | undefined {
+  if (lead.kind === "never-led" || leads(lead, nowMs)) return undefined;
+  return lead.kind === "lost" ? "LockLost" : "LeaseLapsed";
+}

@@ -1,0 +1,86 @@
+// A run's view, indexed for the data path, as namespaces come and go.
+import { entryOf } from "../../api/memo.ts";
+import type { Access, ClientRules, View } from "../../api/view.ts";
+import type { LiveView } from "../contract.ts";
+import type { RunKeeper } from "./keeper.ts";
+
+/** How long an object waits for the manager to tell of its namespace. */
+const NAMESPACE_WAIT_MS = 5_000;
+const MAX_FORMER = 1_000;
+
+export class RunView implements LiveView {
+  readonly #keeper: RunKeeper;
+  readonly #run: number;
+  #view: View;
+  #accesses = new Map<string, Access>();
+  #byNamespace = new Map<string | undefined, Access>();
+  readonly #former = new Map<string | undefined, Access>();
+
+  constructor(keeper: RunKeeper, view: View) {
+    this.#keeper = keeper;
+    this.#run = keeper.state.stored.run;
+    this.#view = view;
+    this.#index();
+  }
+
+  current(): View {
+    const { run, view } = this.#keeper.state.stored;
+    if (run === this.#run && view && view.view !== this.#view) {
+      this.#view = view.view;
+      this.#index();
+    }
+    return this.#view;
+  }
+
+  client(): ClientRules {
+    return this.current().client;
+  }
+
+  access(namespace: string | undefined): Access | undefined {
+    this.current();
+    return this.#byNamespace.get(namespace);
+  }
+
+  async awaitAccess(namespace: string, hiding: boolean): Promise<Access | undefined> {
+    const { access } = await this.#keeper.until((waitedMs) => {
+      const known = this.access(namespace);
+      const { run, hidden } = this.#keeper.state.stored;
+      if (known || run !== this.#run) return { access: known };
+      // Waiting once is enough: with the manager down, each event would otherwise hold up its whole watch.
+      if (waitedMs < NAMESPACE_WAIT_MS && !hidden.includes(namespace)) return undefined;
+      if (hiding) this.#keeper.dispatch({ kind: "hid", namespace });
+      return { access: undefined };
+    });
+    return access;
+  }
+
+  formerAccess(namespace: string): Access | undefined {
+    this.current();
+    return this.#former.get(namespace);
+  }
+
+  onChange(listener: () => void): () => void {
+    this.#keeper.on("view", listener);
+    return () => this.#keeper.off("view", listener);
+  }
+
+  #index(): void {
+    const before = { accesses: this.#accesses, byNamespace: this.#byNamespace };
+    this.#accesses = new Map();
+    const intern = (access: Access): Access => {
+      const key = JSON.stringify(access);
+      return entryOf(this.#accesses, key, () => before.accesses.get(key) ?? access);
+    };
+    this.#byNamespace = new Map([[undefined, intern(this.#view.cluster)]]);
+    for (const group of this.#view.groups) {
+      const access = intern(group.access);
+      for (const namespace of group.namespaces) this.#byNamespace.set(namespace, access);
+    }
+    for (const [namespace, access] of before.byNamespace) {
+      if (!this.#byNamespace.has(namespace)) this.#former.set(namespace, access);
+    }
+    for (const namespace of this.#former.keys()) {
+      if (this.#former.size > MAX_FORMER) this.#former.delete(namespace);
+    }
+  }
+}

@@ -1,0 +1,253 @@
+// The run's state machine: an event and the time go in; the next state and what to do come out.
+import { sameData } from "../../api/canonical.ts";
+import { lockName } from "../../api/names.ts";
+import type { HeldLock, LockPlace } from "../../api/lock.ts";
+import type { Directive, ViewUpdate } from "../../api/protocol.ts";
+import type { LockCall, LockOutcome } from "../contract.ts";
+import { lost, renewed } from "./fence.ts";
+import { LEARNING_MS, lostRun, newRun, type Live, type Now, type RunState, type Stored } from "./state.ts";
+
+export type RunEvent =
+  /** `sentAtMs` is when the request that it answers was sent. */
+  | { kind: "directive"; directive: Directive; sentAtMs: number }
+  | { kind: "connection-opened" | "connection-closed" }
+  | { kind: "called" }
+  | { kind: "write-sent" | "write-answered" }
+  /** Before its verdict. A call that is then forwarded and is no read is also a write. */
+  | { kind: "lock-asked"; call: LockCall }
+  | { kind: "lock-answered"; call: LockCall; sentAtMs: number; outcome: LockOutcome }
+  | { kind: "hid"; namespace: string }
+  | { kind: "startup-probe" }
+  | { kind: "liveness-probe"; passed: boolean }
+  /** The `release` effect is over, whether or not it worked. */
+  | { kind: "released" };
+
+export type Effect =
+  | { kind: "delete-liveness-file" | "restore-liveness-file" }
+  | { kind: "drop-connections" }
+  | { kind: "release"; locks: HeldLock[] };
+
+/** If `state.stored` is a new object, it must be saved before the effects are carried out. */
+export type Transition = { state: RunState; effects: Effect[] };
+
+/** How long the pod's status may lag behind a container that has started. */
+export const STATUS_LAG_MS = 2_000;
+/** How long the next run's connections wait for its assignment before their handshake. */
+const ASSIGNMENT_WAIT_MS = 1_000;
+const MAX_HIDDEN = 1_000;
+const MAX_LOCK_PLACES = 8;
+
+type Change = { stored?: Partial<Stored>; live?: Partial<Live>; effects?: Effect[] };
+type Rule = (state: RunState) => Change | undefined;
+
+function applying(state: RunState, ...rules: Rule[]): Transition {
+  const effects: Effect[] = [];
+  for (const rule of rules) {
+    const { stored, live, effects: more = [] } = rule(state) ?? {};
+    state = {
+      stored: stored ? { ...state.stored, ...stored } : state.stored,
+      live: live ? { ...state.live, ...live } : state.live,
+    };
+    effects.push(...more);
+  }
+  return { state, effects };
+}
+
+/** A change that replaces the stored state instead of adding to it. */
+function instead(old: Stored, next: Stored): Partial<Stored> {
+  return { ...Object.fromEntries(Object.keys(old).map((key) => [key, undefined])), ...next };
+}
+
+export const samePlace = (a: LockPlace, b: LockPlace): boolean =>
+  a.resource === b.resource && a.namespace === b.namespace;
+
+function withView({ hidden, missedNamespace }: Stored, view: ViewUpdate): Partial<Stored> {
+  const groupOf = (namespace: string): ViewUpdate["view"]["groups"][number] | undefined =>
+    view.view.groups.find((group) => group.namespaces.includes(namespace));
+  return {
+    view,
+    hidden: hidden.filter((namespace) => !groupOf(namespace)),
+    missedNamespace: missedNamespace ?? hidden.find((namespace) => groupOf(namespace)?.access.lists),
+  };
+}
+
+function heard(directive: Directive, sentAtMs: number, now: Now): Rule[] {
+  const { lastRun, run, order, election, call, container, releasingSoon = false } = directive;
+  const isMine = ({ stored }: RunState): boolean =>
+    run?.number === stored.run && stored.assignment !== undefined && sameData(run.assignment, stored.assignment);
+  return [
+    ({ stored, live }) => {
+      if (lastRun <= stored.run) return undefined;
+      const why = stored.lost ?? `its state file is at run ${stored.run}, but the manager has seen run ${lastRun}`;
+      const next = stored.lost ? { ...stored, run: lastRun } : lostRun(lastRun, why, now);
+      return {
+        stored: instead(stored, next),
+        live: { ending: stored.lost ? live.ending : undefined },
+        effects: stored.lost ? [] : [{ kind: "delete-liveness-file" }],
+      };
+    },
+    ({ stored }) => {
+      if (run?.number !== stored.run || stored.assignment || stored.order) return undefined;
+      return { stored: { assignment: run.assignment, election: run.assignment.election }, live: { waitUntilMs: 0 } };
+    },
+    (state) => {
+      const newer = run?.view && isMine(state) && run.view.revision > (state.stored.view?.revision ?? -1);
+      return newer && run.view ? { stored: withView(state.stored, run.view) } : undefined;
+    },
+    (state) => (run?.admitted && isMine(state) && !state.stored.admitted ? { stored: { admitted: true } } : undefined),
+    ({ stored }) => {
+      if (!election || stored.view || !stored.admitted || sameData(election, stored.election)) return undefined;
+      return {
+        stored: { election, held: [], led: false },
+        live: { lead: { kind: "never-led" }, learningUntilMs: now.monotonicMs + LEARNING_MS },
+      };
+    },
+    ({ stored }) => {
+      if (order !== stored.run || stored.order) return undefined;
+      return {
+        stored: { order: { atMs: now.wallMs } },
+        live: { failedProbes: 0 },
+        effects: [{ kind: "delete-liveness-file" }],
+      };
+    },
+    ({ stored, live }) => {
+      if (!stored.order || !container || live.ending) return undefined;
+      // The status time is rounded down and the order's is not, so a later one is truly later.
+      if (container.changedAtMs > stored.order.atMs) {
+        return {
+          live: { ending: "Stopped", fileBackAtMs: undefined },
+          effects: [{ kind: "restore-liveness-file" }, { kind: "drop-connections" }],
+        };
+      }
+      // The probe was for the container that was there all along. A timer alone would kill its successor too.
+      const confirmed =
+        container.uncached && live.fileBackAtMs !== undefined && sentAtMs >= live.fileBackAtMs + STATUS_LAG_MS;
+      return confirmed ? { live: { fileBackAtMs: undefined }, effects: [{ kind: "delete-liveness-file" }] } : undefined;
+    },
+    ({ live }) => ({ live: { call: call ?? live.call, leaderReleasingSoon: releasingSoon } }),
+  ];
+}
+
+function lockAsked({ stored, live }: RunState, call: LockCall, now: Now): Change {
+  const isNew =
+    !stored.lockPlaces.some((place) => samePlace(place, call)) && stored.lockPlaces.length < MAX_LOCK_PLACES;
+  const lockPlaces = isNew
+    ? [...stored.lockPlaces, { resource: call.resource, namespace: call.namespace }]
+    : stored.lockPlaces;
+  // A conditional release cannot blank a successor, but any other can once the lease has lapsed: see lockVerdict.
+  const releasing = call.intent === "release" && live.lead.kind === "renewed";
+  return {
+    stored: isNew || stored.activity !== "Asking" ? { activity: "Asking", lockPlaces } : undefined,
+    live: releasing ? { lead: lost(live.lead, now.monotonicMs) } : undefined,
+  };
+}
+
+function lockAnswered(
+  { stored, live }: RunState,
+  event: Extract<RunEvent, { kind: "lock-answered" }>,
+  now: Now,
+): Change | undefined {
+  const { call, outcome, sentAtMs } = event;
+  if (outcome.kind !== "seen" || !stored.election || !stored.assignment) return undefined;
+  const { holder, durationSeconds } = outcome.lock;
+  const mine = stored.held.find((lock) => samePlace(lock, call));
+  const others = stored.held.filter((lock) => lock !== mine);
+  if (holder && call.intent === "claim" && (outcome.claimed || (stored.led && holder === mine?.holder))) {
+    const name = lockName(stored.election.name, stored.assignment.subset);
+    const verb = call.verb === "patch" ? "patch" : "update";
+    const held: HeldLock = { resource: call.resource, namespace: call.namespace, name, holder, verb };
+    const known = stored.led && mine?.holder === holder && mine.verb === verb;
+    return {
+      stored: known ? undefined : { held: [...others, held], led: true },
+      live: { lead: renewed(live.lead, sentAtMs, durationSeconds), vacated: live.connections === 0 },
+    };
+  }
+  if (!mine || holder === mine.holder) return undefined;
+  return { stored: { held: others }, live: { lead: lost(live.lead, now.monotonicMs) } };
+}
+
+function startupProbe({ stored, live }: RunState, now: Now): Change {
+  const newContainer = live.vacated && stored.led;
+  return {
+    stored: newContainer ? { led: false } : undefined,
+    live: {
+      ...(newContainer && { lead: { kind: "never-led" } }),
+      fileBackAtMs: stored.order && !live.ending ? now.monotonicMs : undefined,
+      failedProbes: 0,
+    },
+    effects: [{ kind: "restore-liveness-file" }],
+  };
+}
+
+function changeFor(state: RunState, event: Exclude<RunEvent, { kind: "directive" }>, now: Now): Change | undefined {
+  const { stored, live } = state;
+  switch (event.kind) {
+    case "connection-opened":
+      return { live: { connections: live.connections + 1 } };
+    case "connection-closed":
+      return { live: { connections: live.connections - 1, vacated: live.vacated || live.connections === 1 } };
+    case "called":
+      return stored.activity === "Idle" ? { stored: { activity: "Calling" } } : undefined;
+    case "write-sent":
+      return { live: { writes: live.writes + 1 } };
+    case "write-answered":
+      return { live: { writes: live.writes - 1 } };
+    case "lock-asked":
+      return lockAsked(state, event.call, now);
+    case "lock-answered":
+      return lockAnswered(state, event, now);
+    case "hid":
+      if (stored.missedNamespace || stored.hidden.includes(event.namespace)) return undefined;
+      return {
+        stored:
+          stored.hidden.length < MAX_HIDDEN
+            ? { hidden: [...stored.hidden, event.namespace] }
+            : { missedNamespace: event.namespace },
+      };
+    case "startup-probe":
+      return startupProbe(state, now);
+    case "liveness-probe":
+      return { live: { failedProbes: event.passed ? 0 : live.failedProbes + 1 } };
+    case "released":
+      return live.ending === "Releasing" ? { live: { ending: "Released" } } : undefined;
+  }
+}
+
+// Invariant: the lock is released, and the next run reported, only after the old run's last write is answered.
+// Either one lets another pod start writing.
+function ending({ stored, live }: RunState, now: Now): Change | undefined {
+  if (!live.ending || live.ending === "Releasing" || live.connections > 0 || live.writes > 0) return undefined;
+  if (live.ending === "Stopped" && stored.held.length > 0) {
+    return { live: { ending: "Releasing" }, effects: [{ kind: "release", locks: stored.held }] };
+  }
+  return {
+    stored: instead(stored, newRun(stored.run + 1)),
+    live: {
+      ending: undefined,
+      lead: { kind: "never-led" },
+      failedProbes: 0,
+      learningUntilMs: 0,
+      waitUntilMs: now.monotonicMs + ASSIGNMENT_WAIT_MS,
+    },
+  };
+}
+
+export function step(state: RunState, event: RunEvent, now: Now): Transition {
+  const rules: Rule[] =
+    event.kind === "directive"
+      ? heard(event.directive, event.sentAtMs, now)
+      : [(current) => changeFor(current, event, now)];
+  return applying(state, ...rules, (current) => ending(current, now));
+}
+
+/**
+ * What is left of a transition whose state could not be saved. The manager repeats its directive, so nothing is lost;
+ * had the proxy gone on, its successor would start from a run that the manager believes has ended.
+ */
+export function unsaved(before: RunState, { state, effects }: Transition, why: string): Transition {
+  const ending = state.live.ending === "Releasing" ? before.live.ending : state.live.ending;
+  return {
+    state: { stored: before.stored, live: { ...state.live, ending, unsaved: why } },
+    effects: effects.filter(({ kind }) => kind === "restore-liveness-file"),
+  };
+}

@@ -1,0 +1,96 @@
+// A run, as its proxy knows it. This file, machine.ts, fence.ts, verdicts.ts and report.ts are pure.
+import type { Election, HeldLock, LockPlace } from "../../api/lock.ts";
+import type { ViewUpdate } from "../../api/protocol.ts";
+import type { Assignment } from "../../api/report.ts";
+import type { Lead } from "./fence.ts";
+
+/** The node's clock is compared with the kubelet's timestamps. Every duration is by the monotonic one. */
+export type Now = { wallMs: number; monotonicMs: number };
+
+export const STATE_VERSION = 1;
+
+/** The state file. It is saved before anything that follows from a change is done or reported. */
+export type Stored = {
+  version: number;
+  run: number;
+  assignment?: Assignment;
+  view?: ViewUpdate;
+  admitted: boolean;
+  /** The assignment's, or the one that a run which is passing through has since heard of. */
+  election?: Election;
+  activity: "Idle" | "Calling" | "Asking";
+  order?: { atMs: number };
+  /** The lock's objects that last named this pod's controller as their holder. */
+  held: HeldLock[];
+  /** Whether the present container has led. */
+  led: boolean;
+  lockPlaces: LockPlace[];
+  /** Namespaces whose objects were hidden before the manager had told of them. */
+  hidden: string[];
+  missedNamespace?: string;
+  /** Why the proxy no longer knows what this run is. */
+  lost?: string;
+};
+
+/** What dies with the proxy. */
+export type Live = {
+  lead: Lead;
+  /** Every connection has closed since the last renewal, so the next startup probe is for a new container. */
+  vacated: boolean;
+  connections: number;
+  /** Forwarded, and not yet answered. */
+  writes: number;
+  /** How far an open order has got. */
+  ending?: "Stopped" | "Releasing" | "Released";
+  /** When a startup probe last put the liveness file back, while an order was open. */
+  fileBackAtMs?: number;
+  failedProbes: number;
+  /** New connections wait until then, unless the run is assigned first. */
+  waitUntilMs: number;
+  /** Until then, the run may be leading without the proxy having seen it renew. */
+  learningUntilMs: number;
+  call?: string;
+  leaderReleasingSoon: boolean;
+  /** Why the state file cannot be saved. */
+  unsaved?: string;
+};
+
+export type RunState = { stored: Stored; live: Live };
+
+export function newRun(run: number): Stored {
+  return {
+    version: STATE_VERSION,
+    run,
+    admitted: false,
+    activity: "Idle",
+    held: [],
+    led: false,
+    lockPlaces: [],
+    hidden: [],
+  };
+}
+
+/** The controller's cache may be of any view, so the proxy orders a restart itself. */
+export function lostRun(run: number, why: string, now: Now): Stored {
+  return { ...newRun(run), order: { atMs: now.wallMs }, lost: why };
+}
+
+/** Longer than client-go's default wait between two calls on its lock. */
+export const LEARNING_MS = 4_500;
+
+/** The state of a proxy that has just started, from what its file holds. */
+export function resume(stored: Stored, now: Now): RunState {
+  const live: Live = {
+    lead: stored.led ? { kind: "lost", atMs: now.monotonicMs } : { kind: "never-led" },
+    vacated: true,
+    connections: 0,
+    writes: 0,
+    // Nobody knows whether the file came back while the proxy was down.
+    fileBackAtMs: stored.order && now.monotonicMs,
+    failedProbes: 0,
+    waitUntilMs: 0,
+    learningUntilMs: stored.led ? now.monotonicMs + LEARNING_MS : 0,
+    leaderReleasingSoon: false,
+  };
+  return { stored, live };
+}
