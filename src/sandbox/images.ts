@@ -1,6 +1,6 @@
-// Images without Docker: a layer is a tar of files, and an image is a tar of layers with two JSON files.
+// Images without Docker: a layer is a tar of files, and an image is its layers with some JSON.
 import { createHash } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { createReadStream, existsSync, statSync } from "node:fs";
 import { copyFile, cp, mkdir, mkdtemp, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -12,29 +12,48 @@ export type Layer = { tar: string; digest: string };
 export type Image = { name: string; layers: Layer[]; entrypoint: string[]; user?: string; env?: string[] };
 
 const BIN = "/usr/local/bin";
+const LAYERS = `${TOOLS}/layers`;
 const NON_ROOT = "65532:65532";
 
 export async function loadArchive(file: string): Promise<void> {
   await inside(["ctr", "images", "import", resolve(file)]);
 }
 
+/** Imports an OCI archive. A cached layer that containerd has already is left out, so a rebuild takes about a second. */
 export async function loadImage({ name, layers, entrypoint, user = NON_ROOT, env = [] }: Image): Promise<void> {
+  const stored = await inside(["ctr", "content", "list", "--quiet"]);
   await withScratch(async (folder) => {
-    const config = {
+    const blobs = `${folder}/blobs/sha256`;
+    await mkdir(blobs, { recursive: true });
+    const store = async (kind: string, value: object): Promise<object> => {
+      const json = JSON.stringify(value);
+      const digest = createHash("sha256").update(json).digest("hex");
+      await writeFile(`${blobs}/${digest}`, json);
+      return descriptor(`${kind}.v1+json`, digest, Buffer.byteLength(json));
+    };
+    for (const { tar, digest } of layers) {
+      if (!(tar.startsWith(LAYERS) && stored.includes(digest))) await symlink(tar, `${blobs}/${digest}`);
+    }
+    const config = await store("config", {
       architecture: process.arch === "x64" ? "amd64" : process.arch,
       os: "linux",
       config: { Entrypoint: entrypoint, User: user, Env: [`PATH=${BIN}:/usr/bin:/bin`, ...env] },
       rootfs: { type: "layers", diff_ids: layers.map(({ digest }) => `sha256:${digest}`) },
-    };
-    const manifest = { Config: "config.json", RepoTags: [name], Layers: layers.map(({ digest }) => digest) };
-    await writeFile(`${folder}/config.json`, JSON.stringify(config));
-    await writeFile(`${folder}/manifest.json`, JSON.stringify([manifest]));
-    for (const { tar, digest } of layers) await symlink(tar, `${folder}/${digest}`);
-    const members = ["manifest.json", "config.json", ...manifest.Layers];
-    await inside(["sh", "-c", 'tar --create --dereference "$@" | ctr images import -', "sh", ...members], {
-      cwd: folder,
     });
+    const manifest = await store("manifest", {
+      schemaVersion: 2,
+      config,
+      layers: layers.map(({ tar, digest }) => descriptor("layer.v1.tar", digest, statSync(tar).size)),
+    });
+    const manifests = [{ ...manifest, annotations: { "io.containerd.image.name": name } }];
+    await writeFile(`${folder}/index.json`, JSON.stringify({ schemaVersion: 2, manifests }));
+    await writeFile(`${folder}/oci-layout`, JSON.stringify({ imageLayoutVersion: "1.0.0" }));
+    await inside(["sh", "-c", "tar --create --dereference * | ctr images import -"], { cwd: folder });
   });
+}
+
+function descriptor(kind: string, digest: string, size: number): object {
+  return { mediaType: `application/vnd.oci.image.${kind}`, digest: `sha256:${digest}`, size };
 }
 
 /** Makes a layer of what `fill` puts in an empty root. The same files give the same digest, and any user can read them. */
@@ -52,7 +71,7 @@ export async function makeLayer(tar: string, fill: (root: string) => Promise<voi
 /** One program in /usr/local/bin with the libraries that it loads, kept for as long as the tools are. */
 export async function programLayer(program: string): Promise<Layer> {
   const name = program.split("/").at(-1);
-  const tar = `${TOOLS}/layers/${name}.tar`;
+  const tar = `${LAYERS}/${name}.tar`;
   if (existsSync(tar)) return layerOf(tar);
   return makeLayer(tar, async (root) => {
     await place(program, `${root}${BIN}/${name}`);
