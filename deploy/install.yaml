@@ -9,7 +9,6 @@ metadata:
     app.kubernetes.io/name: ctrlmesh
     app.kubernetes.io/version: "0.1.0"
     pod-security.kubernetes.io/enforce: restricted
-
 ---
 # Source: ctrlmesh/templates/manager.yaml
 apiVersion: policy/v1
@@ -27,7 +26,6 @@ spec:
     matchLabels:
       app.kubernetes.io/name: ctrlmesh
       app.kubernetes.io/component: manager
-
 ---
 # Source: ctrlmesh/templates/rbac.yaml
 apiVersion: v1
@@ -851,8 +849,6 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               description: Each spec hash's access to each namespace.
           description: The views of one VirtualApp's runs. The manager writes it; do not edit it.
-
-
 ---
 # Source: ctrlmesh/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -990,7 +986,6 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: ctrlmesh-discovery }
 subjects:
   - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts" }
-
 ---
 # Source: ctrlmesh/templates/manager.yaml
 apiVersion: v1
@@ -1085,6 +1080,16 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
 ---
+# Source: ctrlmesh/templates/state.yaml
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: ctrlmesh-manager
+  namespace: ctrlmesh-system
+  labels:
+    app.kubernetes.io/name: ctrlmesh
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: ctrlmesh/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -1139,14 +1144,3 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 10
     admissionReviewVersions: [v1]
-
----
-# Source: ctrlmesh/templates/state.yaml
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata:
-  name: ctrlmesh-manager
-  namespace: ctrlmesh-system
-  labels:
-    app.kubernetes.io/name: ctrlmesh
-    app.kubernetes.io/version: "0.1.0"

@@ -1,24 +1,14 @@
 // What is made from other sources: the chart's CRDs from src/api, and deploy/install.yaml from the chart.
-import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { stringify } from "yaml";
 import { CRDS } from "../src/api/crds.ts";
-import { CACHE } from "../src/sandbox/paths.ts";
+import { ensureTool } from "../test/support/commands.ts";
 
 const inProject = (path: string): string => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const HEADER = '# Made by "npm run generate". Do not edit.\n';
 
 export const CHART = inProject("deploy/chart");
-
-export async function ensureTool(name: "helm" | "promtool"): Promise<string> {
-  const spec = { helm: "kubernetes-helm=4.2.0", promtool: "prometheus=2.34.0" }[name];
-  const prefix = `${CACHE}/${spec.replace("=", "-")}`;
-  if (!existsSync(`${prefix}/bin/${name}`)) {
-    await execa`micromamba create --yes --root-prefix ${CACHE}/mamba --prefix ${prefix} --override-channels -c conda-forge ${spec}`;
-  }
-  return `${prefix}/bin/${name}`;
-}
 
 export async function renderChart(...flags: string[]): Promise<string> {
   const fixed = ["--namespace=default", "--kube-version=1.34.0"];

@@ -48,10 +48,10 @@ spec:
             - manager
             - --log-level={{ .Values.manager.logLevel }}
             - {{ print "--sidecar-image=" .Values.image | quote }}
-            - --sidecar-image-pull-policy={{ .Values.imagePullPolicy }}
             {{- range .Values.imagePullSecrets }}
             - {{ print "--sidecar-image-pull-secret=" . | quote }}
             {{- end }}
+            - --sidecar-image-pull-policy={{ .Values.imagePullPolicy }}
             - --sidecar-log-level={{ .Values.sidecar.logLevel }}
             - {{ print "--proxy-resources=" (toJson .Values.sidecar.proxyResources) | squote }}
             - {{ print "--init-resources=" (toJson .Values.sidecar.initResources) | squote }}

@@ -1,0 +1,91 @@
+// The chart, as Helm renders it. No cluster is needed.
+import { existsSync } from "node:fs";
+import { mkdir, readFile } from "node:fs/promises";
+import { execa } from "execa";
+import { expect, it } from "vitest";
+import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
+import { CHART, GENERATED, renderChart } from "../../scripts/chart.ts";
+import { LABELS } from "../../src/api/names.ts";
+import { PROBE_PORT_NAME } from "../../src/api/sidecar.ts";
+import { parseManifests, withImage } from "../../src/cli/install/manifests.ts";
+import { DEFAULT_INJECTION_SETTINGS } from "../../src/webhook/settings.ts";
+import { outside, ROOT } from "../support/commands.ts";
+
+const render = async (...flags: string[]): Promise<any[]> => parseManifests(await renderChart(...flags));
+const read = async (file: string) => parse(await readFile(`${CHART}/${file}`, "utf8"));
+const ALERTS = `${CHART}/files/alerts.yaml`;
+
+/** conda-forge has none. Debian's package is only unpacked, since installing it would start a server. */
+async function ensurePromtool() {
+  const folder = `${ROOT}/node_modules/.cache/tools/promtool`;
+  const program = `${folder}/usr/bin/promtool`;
+  if (existsSync(program)) return program;
+  await mkdir(folder, { recursive: true });
+  const script = `set -e
+    apt-get update
+    apt-get download promtool || apt-get download prometheus
+    dpkg-deb --extract *.deb .`;
+  await outside(["sh", "-c", script], { cwd: folder });
+  return program;
+}
+
+it.each(GENERATED.map((file) => [file.path.split("/").at(-1), file] as const))(
+  "%s is what npm run generate makes",
+  async (_name, { path, make }) => expect(await readFile(path, "utf8")).toBe(await make()),
+);
+
+it("has the package's version, and the code's defaults for the sidecar", async () => {
+  expect(await read("Chart.yaml")).toMatchObject({ version: manifest.version, appVersion: manifest.version });
+  const { image, imagePullPolicy, imagePullSecrets, sidecar } = await read("values.yaml");
+  expect({ image, imagePullPolicy, imagePullSecrets, ...sidecar }).toEqual(DEFAULT_INJECTION_SETTINGS);
+});
+
+it("ctrlmesh install applies what Helm would", async () => {
+  const image = "registry.example.com:5000/mesh:1";
+  const manifests = withImage(await render("--no-hooks"), { image, imagePullSecret: ["a", "b"] });
+  expect(manifests).toEqual(await render("--no-hooks", `--set=image=${image}`, "--set=imagePullSecrets={a,b}"));
+});
+
+it("gives the manager and the uninstall hook the same place to run", async () => {
+  const tolerations = [{ key: "dedicated", operator: "Exists" }];
+  const settings = { tolerations, priorityClassName: "high", nodeSelector: { pool: "system" } };
+  const objects = await render(`--set-json=manager=${JSON.stringify(settings)}`, "--set=manager.runAsUser=null");
+  const pods = objects.flatMap(({ spec }) => spec?.template?.spec ?? []);
+  expect(pods).toMatchObject([settings, settings]);
+  expect(pods.map((pod) => pod.securityContext.runAsUser)).toEqual([undefined, undefined]);
+});
+
+it("selects pods by the labels that the code knows, and keeps validation closed when injection is not", async () => {
+  const [inject, validate] = (await render("--set=webhook.failurePolicy=Ignore")).flatMap((one) => one.webhooks ?? []);
+  expect(inject.namespaceSelector.matchExpressions[0].key).toBe(LABELS.injection);
+  expect(inject.objectSelector.matchExpressions[0].key).toBe(LABELS.inject);
+  expect([inject.failurePolicy, validate.failurePolicy]).toEqual(["Ignore", "Fail"]);
+});
+
+it("renders monitoring only when asked", async () => {
+  const monitoring = (objects: any[]) => objects.filter(({ apiVersion }) => apiVersion.startsWith("monitoring."));
+  expect(monitoring(await render())).toEqual([]);
+  const asked = await render("--set=podMonitor.enabled=true,prometheusRule.enabled=true,prometheusRule.labels.team=a");
+  expect(monitoring(asked)).toMatchObject([
+    { spec: { podMetricsEndpoints: [{ port: "metrics" }] } },
+    { spec: { podMetricsEndpoints: [{ port: PROBE_PORT_NAME }] } },
+    { metadata: { labels: { team: "a" } }, spec: await read("files/alerts.yaml") },
+  ]);
+});
+
+it.each([
+  ["a misspelt value", "manager.replica=3", "replica"],
+  ["no replicas", "manager.replicas=0", "replicas"],
+  ["an unknown failure policy", "webhook.failurePolicy=Open", "failurePolicy"],
+  ["a quantity that would fail every injected pod", "sidecar.proxyResources.limits.memory=1GB", "memory"],
+])("refuses %s", async (_what, setting, field) => {
+  await expect(renderChart(`--set=${setting}`)).rejects.toMatchObject({ stderr: expect.stringContaining(field) });
+});
+
+it.each([
+  ["are well formed", "check", ALERTS],
+  ["fire when they should", "test", `${import.meta.dirname}/fixtures/alerts.yaml`],
+])("the alerts %s", async (_behaviour, verb, file) => {
+  expect((await execa(await ensurePromtool(), [verb, "rules", file])).stdout).toContain("SUCCESS");
+});
