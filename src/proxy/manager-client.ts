@@ -20,7 +20,7 @@ export function readToken(file: string): string {
 }
 
 export function createManagerClient({ upstream, apiTokenFile, managerTokenFile }: ManagerClientOptions): ManagerClient {
-  let endpoint: Endpoint | undefined;
+  let found: Endpoint | undefined;
   let doubted = false;
 
   async function lookUp(): Promise<Endpoint> {
@@ -32,7 +32,7 @@ export function createManagerClient({ upstream, apiTokenFile, managerTokenFile }
     });
     if (status !== 200) throw new Error(`reading ConfigMap ${SYSTEM_NAMESPACE}/${MANAGER} gave ${status}`);
     const { data = {} } = JSON.parse(body.toString()) as { data?: Record<string, string> };
-    endpoint?.agent.destroy();
+    found?.agent.destroy();
     const agent = new Agent({ keepAlive: true, ca: data[MANAGER_CA_KEY] ?? "", servername: MANAGER_HOST });
     return { origin: `https://${data[MANAGER_ADDRESS_KEY]}`, agent };
   }
@@ -55,8 +55,10 @@ export function createManagerClient({ upstream, apiTokenFile, managerTokenFile }
 
   return async <Reply>(path: string, body: unknown, signal: AbortSignal) => {
     // A proxy that is cut off from the API server can still be told to restart.
-    const known = endpoint;
-    endpoint = known && !doubted ? known : await lookUp().catch((error: Error) => known ?? Promise.reject(error));
+    const known = found;
+    const endpoint =
+      known && !doubted ? known : await lookUp().catch((error: Error) => known ?? Promise.reject<Endpoint>(error));
+    found = endpoint;
     doubted = false;
     const reply = await post(endpoint, path, body, signal).catch((error: unknown) => {
       doubted = !signal.aborted || signal.reason?.name === "TimeoutError";
