@@ -5,6 +5,7 @@ import type { Duplex } from "node:stream";
 import type { Run } from "./contract.ts";
 import { gateLock } from "./lock/layer.ts";
 import { overrideUserAgent } from "./route/client.ts";
+import { createPlanner } from "./route/discovery.ts";
 import { fenceWrites } from "./route/fence.ts";
 import { guardView } from "./route/guard.ts";
 import { filterLists } from "./route/list.ts";
@@ -63,7 +64,14 @@ function createStack({ upstream, run, podNamespace, observe, timeouts = TIMEOUTS
   const forward = createForwarder(upstream, timeouts);
   const lookup = createLookup(upstream);
   const hidden = (count: number): void => observe.hidden(count);
-  const collections = { sendNarrowed: createNarrower(), trails: createTrails(), lookup, timeouts, hidden };
+  const collections = {
+    plan: createPlanner(lookup),
+    sendNarrowed: createNarrower(),
+    trails: createTrails(),
+    lookup,
+    timeouts,
+    hidden,
+  };
   const layers = [
     refuseUnclear,
     overrideUserAgent,

@@ -6,12 +6,14 @@ import type { Timeouts } from "../wire/limits.ts";
 import { acceptsTable, askReadable } from "../wire/negotiate.ts";
 import { parameter, withParameter } from "../wire/query.ts";
 import { isHiddenClient } from "./client.ts";
+import type { Planner } from "./discovery.ts";
 import type { Lookup } from "./lookup.ts";
 import type { SendNarrowed } from "./narrow.ts";
 import { BLIND, sightOf, type Sight } from "./sight.ts";
 import type { Trails } from "./trail.ts";
 
 export type CollectionTools = {
+  plan: Planner;
   sendNarrowed: SendNarrowed;
   trails: Trails;
   lookup: Lookup;

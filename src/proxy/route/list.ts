@@ -9,7 +9,7 @@ import { isHiddenClient } from "./client.ts";
 import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
 import { Holdings } from "./holdings.ts";
 import { filterList } from "./list-filter.ts";
-import { NO_PUSHDOWN, planPushdown } from "./pushdown.ts";
+import { NO_PUSHDOWN } from "./pushdown.ts";
 import { rulesFor } from "./rule.ts";
 import { BLIND } from "./sight.ts";
 import type { Trail } from "./trail.ts";
@@ -18,12 +18,14 @@ function showsAll(view: LiveView, info: ResourceInfo): boolean {
   return info.namespace !== undefined && rulesFor(info)(view.access(info.namespace)?.lists ?? false) === true;
 }
 
-export function filterLists({ sendNarrowed, trails, hidden }: CollectionTools): Layer {
+export function filterLists({ plan, sendNarrowed, trails, hidden }: CollectionTools): Layer {
   async function list({ call, info, view, sight, bareRows, next }: CollectionRead): Promise<Reply> {
     // Every page of a list is asked for with the selectors of its first.
     const token = parameter(info.query, "continue");
     const start: Trail =
-      token === "" ? { pushed: planPushdown(view, info), holdings: new Holdings(true) } : trails.pickUp(info, token);
+      token === ""
+        ? { pushed: await plan(call, info, view), holdings: new Holdings(true) }
+        : trails.pickUp(info, token);
     const { reply, pushed } = await sendNarrowed(call, info, start.pushed ?? NO_PUSHDOWN, next);
     if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
 

@@ -4,11 +4,15 @@ import { credentials, without } from "../wire/headers.ts";
 import type { Upstream } from "../wire/upstream.ts";
 
 /** Resolves to the API server's answer, whatever its status. */
-export type Lookup = (call: Call, path: string, shape: "object" | "list") => Promise<Reply<Buffer>>;
+export type Lookup = (call: Call, path: string, shape: keyof typeof ACCEPT) => Promise<Reply<Buffer>>;
 
 const TIMEOUT_MS = 10_000;
 const AS_METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata";
-const ACCEPT = { object: `${AS_METADATA},application/json`, list: `${AS_METADATA}List,application/json` };
+const ACCEPT = {
+  object: `${AS_METADATA},application/json`,
+  list: `${AS_METADATA}List,application/json`,
+  plain: "application/json",
+};
 
 export function createLookup(upstream: Upstream): Lookup {
   return async (call, path, shape) => {

@@ -5,7 +5,7 @@ import type { Requirement } from "../../api/selector.ts";
 import type { View } from "../../api/view.ts";
 import type { LiveView } from "../contract.ts";
 import { parameter, withParameter, type Query } from "../wire/query.ts";
-import { rulesFor, type Rule } from "./rule.ts";
+import { rulesFor, type Rule, type Rules } from "./rule.ts";
 
 export type Pushdown = {
   excluded: readonly string[];
@@ -13,6 +13,8 @@ export type Pushdown = {
   labels: readonly string[];
   /** The labels are the whole of every object rule, so the API server reports the moves across it. */
   exact: boolean;
+  /** What was assumed of the resource, if anything. */
+  namespaced?: boolean;
 };
 
 export type Scope = GroupResource & { namespace?: string };
@@ -41,7 +43,8 @@ function conjuncts(predicate: Predicate, negated = false): (string | undefined)[
   return ["label" in predicate ? labelTerm(predicate.label, negated) : undefined];
 }
 
-function sharedLabels(rules: Rule[]): Pick<Pushdown, "labels" | "exact"> {
+function sharedLabels(all: Rule[]): Pick<Pushdown, "labels" | "exact"> {
+  const rules = [...new Set(all)];
   const each = rules.filter((rule) => rule !== false).map((rule) => (rule === true ? [] : conjuncts(rule.predicate)));
   const shared = (term: string | undefined): term is string =>
     term !== undefined && each.every((terms) => terms.includes(term));
@@ -49,32 +52,48 @@ function sharedLabels(rules: Rule[]): Pick<Pushdown, "labels" | "exact"> {
   return { labels, exact: labels.length > 0 && each.flat().every(shared) };
 }
 
-function acrossNamespaces(view: View, scope: Scope): Pushdown {
-  const rules = rulesFor(scope);
+type Plans = { namespaced: Pushdown; cluster: Pushdown; either: Pushdown };
+
+function acrossNamespaces(view: View, rules: Rules): Plans {
   const groups = view.groups.filter(({ namespaces }) => namespaces.length > 0);
   const foreign = groups.filter(({ access }) => rules(access.lists) === false);
+  const excluded = foreign.flatMap(({ namespaces }) => namespaces.slice(0, MAX_EXCLUDED)).slice(0, MAX_EXCLUDED);
+  const inside = groups.map(({ access }) => rules(access.lists));
+  const outside = rules(view.cluster.lists);
   return {
-    excluded: foreign.flatMap(({ namespaces }) => namespaces.slice(0, MAX_EXCLUDED)).slice(0, MAX_EXCLUDED),
-    // Nothing here knows whether the resource is namespaced, so the labels must suit both cases.
-    ...sharedLabels([view.cluster, ...groups.map(({ access }) => access)].map(({ lists }) => rules(lists))),
+    namespaced: { excluded, ...sharedLabels(inside), namespaced: true },
+    cluster: { excluded: [], ...sharedLabels([outside]), namespaced: false },
+    either: { excluded, ...sharedLabels([outside, ...inside]) },
   };
 }
 
-const plans = new WeakMap<View, WeakMap<object, Pushdown>>();
+const cache = new WeakMap<View, WeakMap<Rules, Plans>>();
 
-export function planPushdown(live: LiveView, scope: Scope): Pushdown {
-  const rules = rulesFor(scope);
+function plansFor(view: View, resource: GroupResource): Plans {
+  const rules = rulesFor(resource);
+  const ofView = cache.get(view) ?? new WeakMap<Rules, Plans>();
+  const plans = ofView.get(rules) ?? acrossNamespaces(view, rules);
+  cache.set(view, ofView.set(rules, plans));
+  return plans;
+}
+
+/** Whether more labels could be pushed down if it were known whether the resource is namespaced. */
+export function gainsFromDiscovery(live: LiveView, scope: Scope): boolean {
+  if (scope.namespace !== undefined) return false;
+  const { namespaced, cluster, either } = plansFor(live.current(), scope);
+  return [namespaced, cluster].some((plan) => plan.labels.length > either.labels.length);
+}
+
+export function planPushdown(live: LiveView, scope: Scope, namespaced?: boolean): Pushdown {
   if (scope.namespace !== undefined) {
     const access = live.access(scope.namespace);
     if (!access) return NO_PUSHDOWN;
-    const rule = rules(access.lists);
+    const rule = rulesFor(scope)(access.lists);
     return { excluded: rule === false ? [scope.namespace] : [], ...sharedLabels([rule]) };
   }
-  const view = live.current();
-  const ofView = plans.get(view) ?? new WeakMap<object, Pushdown>();
-  const plan = ofView.get(rules) ?? acrossNamespaces(view, scope);
-  plans.set(view, ofView.set(rules, plan));
-  return plan;
+  const plans = plansFor(live.current(), scope);
+  if (namespaced === undefined) return plans.either;
+  return namespaced ? plans.namespaced : plans.cluster;
 }
 
 /** False once a namespace has appeared, or come back, with objects that this pushdown wrongly keeps away. */
@@ -83,7 +102,7 @@ export function isSound(pushed: Pushdown, live: LiveView, scope: Scope): boolean
   const blind = (namespace: string): boolean => rules(live.access(namespace)?.lists ?? false) === false;
   if (!pushed.excluded.every(blind)) return false;
   if (pushed.labels.length === 0 || (scope.namespace !== undefined && blind(scope.namespace))) return true;
-  const { labels, exact } = planPushdown(live, scope);
+  const { labels, exact } = planPushdown(live, scope, pushed.namespaced);
   const implied = pushed.labels.every((term) => labels.includes(term));
   return implied && (!pushed.exact || (exact && labels.length === pushed.labels.length));
 }

@@ -12,7 +12,7 @@ import { tableWatch } from "../wire/table-watch.ts";
 import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
 import { Holdings } from "./holdings.ts";
 import type { Lookup } from "./lookup.ts";
-import { isSound, NO_PUSHDOWN, planPushdown, type Pushdown } from "./pushdown.ts";
+import { isSound, NO_PUSHDOWN, type Pushdown } from "./pushdown.ts";
 import { BLIND } from "./sight.ts";
 import { MID_WATCH } from "./trail.ts";
 import { WatchFilter, type WatchOptions } from "./watch-filter.ts";
@@ -29,10 +29,10 @@ function resumesFrom({ query }: ResourceInfo): string | undefined {
   return version === "" || version === "0" || flag(query, "sendInitialEvents") ? undefined : version;
 }
 
-function wantedPushdown({ info, view }: CollectionRead): Pushdown {
+function mayNarrow(info: ResourceInfo): boolean {
   // Events bypass the watch cache, which is what sends bookmarks. Only hidden ones can move their watchers on.
   const needsHidden = info.resource === "events" && flag(info.query, "allowWatchBookmarks");
-  return info.name !== undefined || needsHidden ? NO_PUSHDOWN : planPushdown(view, info);
+  return info.name === undefined && !needsHidden;
 }
 
 function formatFor({ call, bareRows }: CollectionRead, encoding: Encoding): WatchFormat {
@@ -57,7 +57,7 @@ function history({ call, info }: CollectionRead, lookup: Lookup): WatchOptions["
   };
 }
 
-export function filterWatches({ sendNarrowed, trails, lookup, timeouts, hidden }: CollectionTools): Layer {
+export function filterWatches({ plan, sendNarrowed, trails, lookup, timeouts, hidden }: CollectionTools): Layer {
   async function* stream(
     read: CollectionRead,
     source: Readable,
@@ -82,7 +82,7 @@ export function filterWatches({ sendNarrowed, trails, lookup, timeouts, hidden }
       if (sight !== BLIND) {
         const holdings = filter.settled ? options.holdings : undefined;
         if (filter.sentVersion) trails.leave(info, filter.sentVersion, { pushed, holdings });
-        trails.leave(info, MID_WATCH, { pushed });
+        if (!expired) trails.leave(info, MID_WATCH, { pushed });
       }
     }
     if (expired) yield options.format.error(EXPIRED);
@@ -93,13 +93,16 @@ export function filterWatches({ sendNarrowed, trails, lookup, timeouts, hidden }
     const from = resumesFrom(info);
     const trail = from === undefined || sight === BLIND ? {} : trails.pickUp(info, from);
     const before = from === undefined ? undefined : (trail.pushed ?? trails.pickUp(info, MID_WATCH).pushed);
-    const { reply, pushed } = await sendNarrowed(call, info, wantedPushdown(read), next);
+    const wanted = mayNarrow(info) ? await plan(call, info, view) : NO_PUSHDOWN;
+    const { reply, pushed } = await sendNarrowed(call, info, wanted, next);
     if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
 
     const { body, encoding, ...head } = openReply(reply);
     const format = formatFor(read, encoding);
     if (before && !isSound(before, view, info)) {
       body.destroy();
+      // The client has been told. Other versions may be ones that it got later, by a GET.
+      trails.leave(info, MID_WATCH, { pushed });
       return { ...head, verdict: "filtered", body: format.error(EXPIRED) };
     }
     const getsEveryObject =

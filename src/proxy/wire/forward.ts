@@ -59,9 +59,13 @@ export function createForwarder(upstream: Upstream, timeouts: Timeouts): Send {
     ignorePath: true,
   });
 
-  function tie(call: Call, outgoing: ClientRequest, resolve: (reply: Reply | Promise<Reply>) => void): void {
+  function tie(
+    call: Call,
+    outgoing: ClientRequest,
+    resolve: (reply: Reply | Promise<Reply>) => void,
+    fail: (error: Error) => void,
+  ): void {
     const write = isWrite(call.info);
-    const fail = (error: Error): void => resolve(Promise.reject(error));
     const timer = setTimeout(() => {
       fail(refused(504, "Timeout", `the API server at ${upstream.authority} did not answer in time.`));
       outgoing.destroy();
@@ -104,7 +108,7 @@ export function createForwarder(upstream: Upstream, timeouts: Timeouts): Send {
       const pipe = (outgoing: ClientRequest): void => {
         // Exactly what was classified: http-proxy would fold `//` and escape some characters.
         outgoing.path = call.target;
-        tie(call, outgoing, resolve);
+        tie(call, outgoing, resolve, reject);
         sendBody(call, outgoing);
       };
       const request = standIn(call.request.method, headersFor(call, upstream.authority));
