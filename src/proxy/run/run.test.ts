@@ -1,0 +1,180 @@
+// The state machine, the verdicts and the report together, driven by short transcripts.
+import { describe, expect, it } from "vitest";
+import { FULL_ACCESS, NO_ACCESS } from "../../api/view.ts";
+import { step, unsaved } from "./machine.ts";
+import { reportOf, wantsUncachedRead } from "./report.ts";
+import { newRun, resume } from "./state.ts";
+import { lockVerdict, takesConnections, writeVerdict } from "./verdicts.ts";
+
+const clock = (ms) => ({ wallMs: ms, monotonicMs: ms });
+const assignment = { app: { name: "app", uid: "u" }, subset: "x", election: { name: "lock" }, specHash: "h" };
+const view = (revision, groups = []) => ({
+  revision,
+  departure: 0,
+  view: { groups, cluster: NO_ACCESS, client: { hiddenUserAgents: [] } },
+});
+const told = (directive, sentAtMs = 0) => ({ kind: "directive", directive: { lastRun: 1, ...directive }, sentAtMs });
+const assigned = (admitted, update = view(1)) => told({ run: { number: 1, assignment, admitted, view: update } });
+const call = (intent, more) => ({
+  resource: "leases",
+  namespace: "ns",
+  intent,
+  verb: intent === "read" ? "get" : "update",
+  conditional: true,
+  ...more,
+});
+const saw = (holder, intent, sentAtMs) => ({
+  kind: "lock-answered",
+  call: call(intent),
+  sentAtMs,
+  outcome: { kind: "seen", lock: { holder, durationSeconds: 15 }, claimed: intent === "claim" },
+});
+const container = (changedAtMs, uncached = false, sentAtMs = 0) =>
+  told({ container: { changedAtMs, uncached } }, sentAtMs);
+
+/** A number sets the time; a string is an event with no fields. */
+function play(...script) {
+  let [state, ms, effects] = [resume(newRun(1), clock(0)), 0, []];
+  for (const line of script) {
+    if (typeof line === "number") ms = line;
+    else if (line === "proxy-restart") state = resume(state.stored, clock(ms));
+    else ({ state, effects } = step(state, typeof line === "string" ? { kind: line } : line, clock(ms)));
+  }
+  return { state, now: clock(ms), effects: effects.map(({ kind }) => kind), report: reportOf(state, clock(ms)) };
+}
+const named = (verdict) => verdict.reason ?? verdict.kind;
+
+const STANDBY = [assigned(true), "connection-opened"];
+const LEADER = [...STANDBY, saw("me", "claim", 0)];
+const RELEASE = { kind: "lock-asked", call: call("release") };
+
+it.each([
+  ["lets a run that never led write", [assigned(false), 60_000], "forward"],
+  ["lets a leader write up to its deadline", [...LEADER, 13_000], "forward"],
+  ["stops a leader past its deadline", [...LEADER, 13_001], "LeaseLapsed"],
+  ["counts from when the renewal was sent", [...STANDBY, 14_000, saw("me", "claim", 0)], "LeaseLapsed"],
+  ["stops a replaced leader at once", [...LEADER, saw("other", "read", 0)], "LockLost"],
+  ["closes on release, not at expiry", [...LEADER, RELEASE], "LockLost"],
+  ["is not lifted by a renewal sent before the release", [...LEADER, 100, RELEASE, saw("me", "claim", 50)], "LockLost"],
+  ["is lifted by a renewal", [...LEADER, 20_000, saw("me", "claim", 20_000)], "forward"],
+  ["is not lifted by a startup probe alone", [...LEADER, 20_000, "startup-probe"], "LeaseLapsed"],
+  ["waits for the startup probe of what may be a new container", [...LEADER, 20_000, "connection-closed"], "wait"],
+  [
+    "is lifted by a new container",
+    [...LEADER, 20_000, "connection-closed", "connection-opened", "startup-probe"],
+    "forward",
+  ],
+  ["holds after a restart of the proxy", [...LEADER, "proxy-restart"], "wait"],
+  [
+    "gates writes on admission with no election",
+    [told({ run: { number: 1, assignment: { ...assignment, election: undefined }, admitted: false } })],
+    "NotAdmitted",
+  ],
+])("the fence %s", (_behaviour, script, verdict) => {
+  const { state, now } = play(...script);
+  expect(named(writeVerdict(state, 1, 0, now))).toBe(verdict);
+});
+
+it.each([
+  ["refuses even a read before admission", [assigned(false)], call("read"), 0, "NotAdmitted"],
+  [
+    "keeps an admission that a lagging replica does not know of",
+    [assigned(true), assigned(false)],
+    call("claim"),
+    0,
+    "forward",
+  ],
+  ["passes the holder's release", LEADER, call("release"), 0, "forward"],
+  ["holds a release until writes are answered", [...LEADER, "write-sent"], call("release"), 0, "wait"],
+  ["refuses a deposed leader's release", [...LEADER, saw("other", "read", 0)], call("release"), 0, "NotHolder"],
+  [
+    "refuses a blind release after the lease lapsed",
+    [...LEADER, 20_000],
+    call("release", { conditional: false }),
+    0,
+    "NotHolder",
+  ],
+  [
+    "holds a standby's read while the leader goes",
+    [...STANDBY, told({ releasingSoon: true })],
+    call("read"),
+    0,
+    "wait",
+  ],
+  [
+    "forwards it before the client gives up",
+    [...STANDBY, told({ releasingSoon: true })],
+    call("read", { timeoutMs: 2000 }),
+    1500,
+    "forward",
+  ],
+])("the lock %s", (_behaviour, script, given, waitedMs, verdict) => {
+  const { state, now } = play(...script);
+  expect(named(lockVerdict(state, 1, { ...given, led: now.monotonicMs < 13_000 }, waitedMs, now))).toBe(verdict);
+});
+
+describe("an order", () => {
+  const ORDERED = [...LEADER, 10_500, told({ order: 1 })];
+  const STOPPED = [...ORDERED, "write-sent", container(15_000), "connection-closed"];
+
+  it("deletes the file once, keeps its first time, and makes new connections wait", () => {
+    expect(play(...ORDERED).effects).toEqual(["delete-liveness-file"]);
+    const { state, now, effects } = play(...ORDERED, 12_000, told({ order: 1 }));
+    expect([effects, state.stored.order, takesConnections(state, now)]).toEqual([[], { atMs: 10_500 }, false]);
+  });
+
+  it("takes no proof from the second in which it came", () => {
+    expect(play(...ORDERED, container(10_000)).report.order).toBe("Stopping");
+    expect(play(...ORDERED, container(11_000)).report.order).toBe("Restarted");
+  });
+
+  it("deletes a file that came back only after an uncached read, 2 s later, shows no restart", () => {
+    const back = [...ORDERED, 11_000, "startup-probe", 13_000];
+    expect(wantsUncachedRead(play(...back).state, clock(13_000))).toBe(true);
+    expect(play(...back, container(0, false, 13_000)).effects).toEqual([]);
+    expect(play(...back, container(0, true, 12_000)).effects).toEqual([]);
+    expect(play(...back, container(0, true, 13_000)).effects).toEqual(["delete-liveness-file"]);
+  });
+
+  it("releases the lock after the last write, and only then begins the next run", () => {
+    expect(play(...STOPPED).effects).toEqual([]);
+    expect(play(...STOPPED, "write-answered")).toMatchObject({ effects: ["release"], report: { run: 1 } });
+    const { state, now, report } = play(...STOPPED, "write-answered", "released", told({ order: 1 }));
+    expect(report).toMatchObject({ run: 2, admitted: false, assignment: undefined, order: undefined });
+    expect(named(writeVerdict(state, 1, 0, now))).toBe("RunEnded");
+  });
+
+  it("is not acted on, and ends no run, while the state cannot be saved", () => {
+    const { state, now } = play(...STOPPED, "write-answered");
+    const after = unsaved(state, step(state, { kind: "released" }, now), "no space");
+    expect(reportOf(after.state, now)).toMatchObject({ run: 1, fault: expect.stringContaining("no space") });
+    expect(named(writeVerdict(after.state, 1, 0, now))).toBe("ProxyFault");
+  });
+});
+
+it("restarts the controller when the manager has seen a later run than the file holds", () => {
+  const { effects, report } = play(...LEADER, told({ lastRun: 4 }));
+  expect(effects).toEqual(["delete-liveness-file"]);
+  expect(report).toMatchObject({
+    run: 4,
+    admitted: false,
+    order: "Stopping",
+    fault: expect.stringContaining("lost its state"),
+  });
+});
+
+it.each([
+  ["its own", FULL_ACCESS, "late"],
+  ["another's", NO_ACCESS, undefined],
+])("is stale only if a namespace that it hid turns out to be %s", (_case, access, missed) => {
+  const { report } = play(
+    assigned(true),
+    { kind: "hid", namespace: "late" },
+    assigned(true, view(2, [{ namespaces: ["late"], access }])),
+  );
+  expect(report.missedNamespace).toBe(missed);
+});
+
+it("ignores a view older than its own", () => {
+  expect(play(assigned(true, view(5)), assigned(true, view(4))).state.stored.view.revision).toBe(5);
+});
