@@ -40,7 +40,7 @@ export function createAuthenticator(kube: Pick<Kube, "create">): Authenticate {
   };
 }
 
-export function podOf(status: V1TokenReviewStatus | undefined): PodIdentity | undefined {
+function podOf(status: V1TokenReviewStatus | undefined): PodIdentity | undefined {
   // An authenticator that knows nothing of audiences may still say yes, and then does not echo ours.
   if (!status?.authenticated || !status.audiences?.includes(TOKEN_AUDIENCE)) return undefined;
   const namespace = /^system:serviceaccount:([^:]+):[^:]+$/.exec(status.user?.username ?? "")?.[1];

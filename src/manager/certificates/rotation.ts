@@ -22,7 +22,7 @@ export type RotationStep =
   | { kind: "issue"; what: string; beside?: Generation };
 
 /** A rotation starts when this share of the lifetime is left. */
-export const RENEW_SHARE = 1 / 3;
+const RENEW_SHARE = 1 / 3;
 
 export function bundleOf({ serving, stage }: Certificates): string {
   if (stage.kind === "trusting") return serving.ca + stage.next.ca;
