@@ -52,7 +52,8 @@ function serve() {
     .listen(9001, ip);
   const grpc = http2.createServer(async (request, response) => {
     const passes = probed(Buffer.concat(await request.toArray()).includes("gizmo"));
-    response.setHeader("content-type", "application/grpc").addTrailers({ "grpc-status": "0" });
+    response.setHeader("content-type", "application/grpc");
+    response.addTrailers({ "grpc-status": "0" });
     response.end(Buffer.from([0, 0, 0, 0, 2, 8, passes ? 1 : 2]));
   });
   grpc.listen(9002, ip);
