@@ -7,7 +7,7 @@ export const MAX_REQUEST_BYTES = 4 * MIB;
 /** A lock, sent or received. */
 export const MAX_LOCK_BYTES = 2 * MIB;
 /** The kept part of a protobuf list that is held back to learn its length. */
-export const MAX_HELD_LIST_BYTES = 16 * MIB;
+export const MAX_HELD_LIST_BYTES = 8 * MIB;
 
 export type Timeouts = {
   /** For the API server to answer. It gives up by itself after 60 s. */

@@ -14,7 +14,7 @@ const LIST_META = { resourceVersion: 2, continue: 3, remainingItemCount: 4 } as 
 const PADDING_TAG = 15 * 8 + BYTES;
 
 /** A field of exactly `size` bytes, at least two. A varint may be longer than it needs to be, which makes any size fit. */
-function padding(size: number): Buffer {
+export function padding(size: number): Buffer {
   const field = Buffer.alloc(size);
   const width = size < 0x80 ? 1 : 4;
   const length = size - 1 - width;

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { Agent, request } from "node:https";
 import { buffer } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
 import { decodeEvent } from "./protobuf.ts";
 
 export const PROTOBUF = "application/vnd.kubernetes.protobuf";
@@ -24,7 +25,7 @@ async function* eventsOf(response) {
 }
 
 export function connect({ host = "127.0.0.1", port, ca, token = undefined }) {
-  const agent = new Agent({ keepAlive: true, ca });
+  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
 
   /** The request, with nothing sent yet. */
   function start(method, path, headers = {}) {

@@ -114,5 +114,5 @@ export async function startProxy(to, options = {}) {
   for (const [event, listener] of Object.entries(handler)) front.server.on(event, listener);
   const client = connect({ ...front.address, token: to.token });
   const close = () => [client, front, upstream].forEach((part) => part.close());
-  return { ...client, address: front.address, sockets: front.sockets, upstream, seen, refuse, live, close };
+  return { ...client, ...front, upstream, seen, refuse, live, close };
 }

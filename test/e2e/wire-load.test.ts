@@ -1,0 +1,86 @@
+// What the proxy holds on to under load. The source is a loopback server, which can send far more than etcd would store.
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { pipeline } from "node:stream/promises";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { until } from "../support/index.ts";
+import { connect, PROTOBUF } from "./wire/client.ts";
+import { JSON_HEADERS, loopback, object } from "./wire/loopback.ts";
+import { encode, objectFields } from "./wire/protobuf.ts";
+import { certificateFor, listen } from "./wire/proxy.ts";
+
+const folder = await mkdtemp(`${tmpdir()}/wire-`);
+const bundle = `${folder}/child.cjs`;
+const entry = fileURLToPath(new URL("wire/child.ts", import.meta.url));
+beforeAll(() => build({ entryPoints: [entry], outfile: bundle, bundle: true, platform: "node", logLevel: "error" }));
+afterAll(() => rm(folder, { recursive: true }));
+
+/** Four objects of 4.4 kB, of which one is kept. */
+const data = Object.fromEntries(Array.from({ length: 40 }, (_, at) => [`key-${at}`, "v".repeat(97)]));
+const four = ["ours", "theirs", "theirs", "theirs"].map((namespace) => ({ ...object(namespace, "name"), data }));
+
+function* jsonList(count) {
+  const batch = Buffer.from(`,${JSON.stringify(four).slice(1, -1)}`);
+  yield '{"metadata":{},"items":[';
+  for (let sent = 0; sent < count; sent += 4) yield batch.subarray(sent === 0 ? 1 : 0);
+  yield "]}";
+}
+
+function* protobufList(count) {
+  const batch = encode(four.map((item) => [2, objectFields(item)]));
+  const listMeta = encode([[1, ""]]);
+  // The header of a field is that of a number, but for the wire type.
+  const header = encode([[2, listMeta.length + (batch.length * count) / 4]]).fill(0x12, 0, 1);
+  yield Buffer.concat([Buffer.from("k8s\0"), encode([[1, [[2, "ConfigMapList"]]]]), header, listMeta]);
+  for (let sent = 0; sent < count; sent += 4) yield batch;
+}
+
+/** Of words of four bytes, without keeping the stream. */
+async function occurrences(stream, words) {
+  const counts = words.map(() => 0);
+  let tail = Buffer.alloc(0);
+  for await (const chunk of stream) {
+    const bytes = Buffer.concat([tail, chunk]);
+    words.forEach((word, which) => {
+      for (let at = bytes.indexOf(word); at >= 0; at = bytes.indexOf(word, at + 1)) counts[which]++;
+    });
+    tail = bytes.subarray(-3);
+  }
+  return counts;
+}
+
+it.for([
+  ["application/json", 10_000],
+  ["application/json", 100_000],
+  [PROTOBUF, 10_000],
+  [PROTOBUF, 100_000],
+])("stays under 130 MiB for a list in %s of %i objects", async ([type, count], { annotate }) => {
+  const list = type === PROTOBUF ? protobufList : jsonList;
+  const source = await listen((_request, response) =>
+    pipeline(list(count), response.writeHead(200, { "content-type": type })),
+  );
+  const { ca, ...tls } = await certificateFor("127.0.0.1");
+  const child = fork(bundle, { execArgv: [] });
+  child.send({ to: source.address, tls });
+  const client = connect({ port: (await once(child, "message"))[0], ca });
+  onTestFinished(() => [client.close(), child.kill(), source.close()]);
+
+  const reply = await client.open("GET", "/api/v1/configmaps", { headers: { accept: type } });
+  expect(await occurrences(reply, ["ours", "thei"])).toEqual([count / 4, 0]);
+  const peakMiB = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024;
+  await annotate(`peak RSS ${peakMiB.toFixed(0)} MiB`);
+  expect(peakMiB).toBeLessThan(130);
+});
+
+it("is left with no socket or listener by 1,000 dropped watches", async () => {
+  const { proxy, api } = await loopback((_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders());
+  for (let round = 0; round < 50; round++) {
+    await Promise.all(Array.from({ length: 20 }, async () => (await proxy.watch("/api/v1/pods?watch=1")).close()));
+  }
+  await until("every socket to close", () => api.sockets.size + proxy.sockets.size + proxy.live.listeners.size === 0);
+  expect(proxy.seen.calls).toEqual(Array(1000).fill("watch filtered"));
+});

@@ -1,0 +1,26 @@
+// The handler in a process of its own, so that its memory can be read. It owns the namespace `ours`.
+import { createServer } from "node:https";
+import { FULL_ACCESS, NO_ACCESS } from "../../../src/api/view.ts";
+import { createHandler } from "../../../src/proxy/handler.ts";
+import { createUpstream } from "../../../src/proxy/wire/upstream.ts";
+
+const ignore = () => {};
+
+process.on("disconnect", () => process.exit());
+process.once("message", ({ to, tls }) => {
+  const current = { groups: [], cluster: NO_ACCESS, client: { hiddenUserAgents: [] } };
+  const view = {
+    current: () => current,
+    client: () => current.client,
+    access: (namespace) => (namespace === "ours" ? FULL_ACCESS : NO_ACCESS),
+    onChange: () => ignore,
+  };
+  const { request } = createHandler({
+    upstream: createUpstream(to),
+    run: { routes: async () => ({ app: "home/app", subset: "", view }) },
+    podNamespace: "home",
+    log: { debug: ignore, warn: console.error },
+    observe: { call: ignore, hidden: ignore },
+  });
+  const server = createServer(tls, request).listen(0, "127.0.0.1", () => process.send(server.address().port));
+});
