@@ -5,6 +5,8 @@ import { API_VERSION, SYSTEM_NAMESPACE } from "../api/names.ts";
 import { api, pathOf } from "./api.ts";
 import { inside } from "./enclosure.ts";
 
+const ROUTINE = /\s(MissingClusterDNS|Scheduled|Pulled|Created)\s/;
+
 export function describeMesh(): Promise<string> {
   return describeNamespace(SYSTEM_NAMESPACE);
 }
@@ -30,7 +32,13 @@ export async function describeNamespace(namespace: string): Promise<string> {
     section(`pods and Leases in ${namespace}`, kubectl("get", "pods,leases")),
     section(
       `Events in ${namespace}`,
-      kubectl("events").then((all) => all.split("\n").slice(-30).join("\n")),
+      kubectl("events").then((all) =>
+        all
+          .split("\n")
+          .filter((line) => !ROUTINE.test(line))
+          .slice(-30)
+          .join("\n"),
+      ),
     ),
     ...logs,
   ];

@@ -1,7 +1,8 @@
-import { readdir, rm, rmdir } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import type { V1Node } from "@kubernetes/client-node";
 import { messageOf, UserError } from "../api/errors.ts";
 import { api, pathOf } from "./api.ts";
+import { favourPods, removeCgroups } from "./cgroups.ts";
 import { supervise } from "./components.ts";
 import { alreadyRunning, closeEnclosure, type Enclosure, inside, isRunning, openEnclosure } from "./enclosure.ts";
 import { installMissing, requireHost } from "./host.ts";
@@ -51,6 +52,7 @@ export async function apiServerReady(): Promise<void> {
 
 async function startCluster(): Promise<void> {
   await writeSettings();
+  await favourPods();
   try {
     await supervise("etcd", "containerd", "apiserver", "api-socket");
     await Promise.all([startNode(), loadBaseImages()]);
@@ -77,18 +79,8 @@ async function loadBaseImages(): Promise<void> {
 }
 
 async function removeState(): Promise<void> {
-  // Cgroups are in no namespace, so those of containers that were killed with the sandbox are still there.
-  const containers = await namesIn(`${STATE}/containerd/io.containerd.runtime.v2.task/k8s.io`);
-  for (const hierarchy of [".", ...(await namesIn("/sys/fs/cgroup"))]) {
-    const parent = `/sys/fs/cgroup/${hierarchy}/k8s.io`;
-    // Most do not exist, and the kernel refuses to remove one that is in use.
-    for (const id of [...containers, ""]) await rmdir(`${parent}/${id}`).catch(() => {});
-  }
+  await removeCgroups();
   await rm(STATE, { recursive: true, force: true, maxRetries: 3 });
-}
-
-function namesIn(folder: string): Promise<string[]> {
-  return readdir(folder).catch(() => []);
 }
 
 /** Stops waiting for `work` on an abort. The work itself fails once the sandbox is gone. */

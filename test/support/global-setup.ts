@@ -10,7 +10,7 @@ const OWNED = Symbol.for("ctrlmesh.ownsSandbox");
 export default async function setup(project) {
   if (await isRunning()) {
     project.provide("ownsSandbox", globalThis[OWNED] === true);
-    if (await meshIsCurrent(ROOT)) return undefined;
+    if (await meshIsCurrent(ROOT).catch(() => false)) return undefined;
     const stale = "The running sandbox does not have the mesh that is in dist/ and deploy/.";
     if (!process.env.CTRLMESH_ALLOW_STALE) {
       throw new Error(`${stale} Run "node dist/ctrlmesh.js sandbox reload", or "sandbox down".`);

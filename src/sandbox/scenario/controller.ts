@@ -39,12 +39,14 @@ export function controllerWorkload(namespace: string, options: ControllerOptions
     ports: [{ name: "health", containerPort: 10257 }],
     livenessProbe: { httpGet, initialDelaySeconds: 10, periodSeconds: 20, timeoutSeconds: 5 },
     readinessProbe: { httpGet, periodSeconds: 1, timeoutSeconds: 5 },
-    resources: { limits: { memory: "256Mi" } },
+    resources: { requests: { cpu: "10m" }, limits: { memory: "256Mi" } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     ...options.container,
   };
   const spec: V1PodSpec = {
     serviceAccountName: APP,
+    // The sandbox has no DNS, and the kubelet would say so in an Event at every sync.
+    dnsPolicy: "Default",
     securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: "RuntimeDefault" } },
     containers: [container],
     ...options.pod,
