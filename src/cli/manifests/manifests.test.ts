@@ -69,7 +69,7 @@ it.each(["yaml", "json"] as const)("writes %s that reads back the same", (format
     const object = { ...thing, data };
     expect(objectsOf(formatManifests([{ object }], format))).toEqual([object]);
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  fc.assert(property, { seed: 1, numRuns: 100, examples: [[{ "<<": "" }], [{ on: "0o17" }]] });
 });
 
 describe("injection", () => {

@@ -4,9 +4,12 @@ import http2 from "node:http2";
 import https from "node:https";
 import { expect, it, onTestFinished } from "vitest";
 import { createCa } from "../../pki/certificates.ts";
-import { runProbe } from "./run.ts";
+import { runProbe as run } from "./run.ts";
 
 const POD_IP = "127.0.0.1";
+
+/** With time to spare, so that a busy machine fails no probe. */
+const runProbe = (probe, podIp) => run({ timeoutSeconds: 60, ...probe }, podIp);
 
 async function portOf(server) {
   await once(server.listen(0, POD_IP), "listening");
@@ -32,10 +35,15 @@ it.each([
   ["passes a redirect to another host, unfollowed", "/to-elsewhere", "pass"],
   ["fails a loop of redirects", "/loop", "fail"],
   ["reads only the start of a long body", "/endless", "pass"],
-  ["fails a body that stalls past the timeout", "/stalls", "fail"],
 ])("HTTP %s", async (_behaviour, path, kind) => {
   const port = await portOf(http.createServer(site));
   expect((await runProbe({ httpGet: { port, path } }, POD_IP)).kind).toBe(kind);
+});
+
+it("HTTP fails a body that stalls past the timeout", async () => {
+  const port = await portOf(http.createServer(site));
+  const result = await runProbe({ httpGet: { port, path: "/stalls" }, timeoutSeconds: 1 }, POD_IP);
+  expect(result).toEqual({ kind: "fail", detail: "no answer in 1s" });
 });
 
 it("sends the probe's headers over unverified TLS, and else its own port as Host", async () => {
