@@ -1,4 +1,4 @@
-// What the proxy holds on to under load. The source is a loopback server, which can send far more than etcd would store.
+// What the proxy holds on to under load and faults. The source is a loopback server, which can send far more than etcd would store.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, readFile, rm } from "node:fs/promises";
@@ -7,7 +7,7 @@ import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
-import { until } from "../support/index.ts";
+import { inside, until } from "../support/index.ts";
 import { connect, PROTOBUF } from "./wire/client.ts";
 import { JSON_HEADERS, loopback, object } from "./wire/loopback.ts";
 import { encode, objectFields } from "./wire/protobuf.ts";
@@ -75,6 +75,21 @@ it.for([
   await annotate(`peak RSS ${peakMiB.toFixed(0)} MiB`);
   expect(peakMiB).toBeLessThan(130);
 });
+
+it("ends a watch whose connection is silently dropped, by TCP probes alone", async () => {
+  const { proxy, api } = await loopback((_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders());
+  const watch = await proxy.watch("/api/v1/pods?watch=1");
+  const rule = [
+    "INPUT",
+    "--in-interface=lo",
+    "--protocol=tcp",
+    `--destination-port=${api.address.port}`,
+    "--jump=DROP",
+  ];
+  await inside(["iptables", "--wait", "--insert", ...rule]);
+  onTestFinished(() => inside(["iptables", "--wait", "--delete", ...rule]));
+  await expect(watch.next()).rejects.toThrow("aborted");
+}, 90_000);
 
 it("is left with no socket or listener by 1,000 dropped watches", async () => {
   const { proxy, api } = await loopback((_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders());

@@ -137,3 +137,15 @@ it("expires a watch if the namespace came back while the client was reconnecting
   proxy.live.set(viewOf({ ours: true, theirs: true }));
   expect(await (await proxy.watch(`${PODS}?watch=1&resourceVersion=4`)).before()).toMatchObject([EXPIRED]);
 });
+
+it.each([
+  ["is back as another's", { ours: true, old: true }, { ours: true, old: false }],
+  ["had no label rule", { ours: BLUE, old: true }, { ours: BLUE }],
+])("still asks for the last deletions in a namespace that %s", async (_what, before, after) => {
+  const { proxy, requests } = await loopback(answer, { view: viewOf(before) });
+  await proxy.get(PODS);
+  proxy.live.set(viewOf({ ours: before.ours }));
+  proxy.live.set(viewOf(after));
+  await proxy.watch(`${PODS}?watch=1&resourceVersion=5`);
+  expect(requests.at(-1).query).toEqual({ watch: "1", resourceVersion: "5" });
+});

@@ -107,6 +107,18 @@ export function isSound(pushed: Pushdown, live: LiveView, scope: Scope): boolean
   return implied && (!pushed.exact || (exact && labels.length === pushed.labels.length));
 }
 
+/**
+ * The plan for a watch that resumes. It must still bring the last DELETED events of a namespace that has just gone or
+ * changed hands, so it excludes no such namespace, and keeps the labels under which the client got what it holds.
+ */
+export function forResuming(plan: Pushdown, before: Pushdown | undefined, live: LiveView, scope: Scope): Pushdown {
+  const rules = rulesFor(scope);
+  const wasShown = (namespace: string): boolean => rules(live.formerAccess(namespace)?.lists ?? false) !== false;
+  if (scope.namespace !== undefined && wasShown(scope.namespace)) return NO_PUSHDOWN;
+  const labelled = before && isSound(before, live, scope) ? before : plan;
+  return { ...labelled, excluded: plan.excluded.filter((namespace) => !wasShown(namespace)) };
+}
+
 export function withPushdown(target: string, query: Query, { excluded, labels }: Pushdown): string {
   const merge = (into: string, name: string, terms: readonly string[]): string => {
     if (terms.length === 0) return into;

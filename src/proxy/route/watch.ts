@@ -12,7 +12,7 @@ import { tableWatch } from "../wire/table-watch.ts";
 import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
 import { Holdings } from "./holdings.ts";
 import type { Lookup } from "./lookup.ts";
-import { isSound, NO_PUSHDOWN, type Pushdown } from "./pushdown.ts";
+import { forResuming, isSound, NO_PUSHDOWN, type Pushdown } from "./pushdown.ts";
 import { BLIND } from "./sight.ts";
 import { MID_WATCH } from "./trail.ts";
 import { WatchFilter, type WatchOptions } from "./watch-filter.ts";
@@ -93,7 +93,11 @@ export function filterWatches({ plan, sendNarrowed, trails, lookup, timeouts, hi
     const from = resumesFrom(info);
     const trail = from === undefined || sight === BLIND ? {} : trails.pickUp(info, from);
     const before = from === undefined ? undefined : (trail.pushed ?? trails.pickUp(info, MID_WATCH).pushed);
-    const wanted = mayNarrow(info) ? await plan(call, info, view) : NO_PUSHDOWN;
+    let wanted = NO_PUSHDOWN;
+    if (mayNarrow(info)) {
+      wanted = await plan(call, info, view);
+      if (from !== undefined) wanted = forResuming(wanted, before, view, info);
+    }
     const { reply, pushed } = await sendNarrowed(call, info, wanted, next);
     if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
 
