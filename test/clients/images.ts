@@ -1,0 +1,98 @@
+// An image for each client. Libraries are pinned in the program's own go.mod, pom.xml, requirements.txt or lock file.
+import { cp, readFile } from "node:fs/promises";
+import { loadImage, programLayer } from "../../src/sandbox/images.ts";
+import { BUSYBOX, TOOLS } from "../../src/sandbox/paths.ts";
+import { cachedLayer, CLIENTS_CACHE, conda, copyPart, glibcLayer, PROGRAMS, run, sourcesOf } from "./build.ts";
+
+const GO = ["go-nocgo=1.26.3"];
+const JAVA = ["openjdk=25.0.2", "maven=3.9.16"];
+const PYTHON = ["python=3.15.1", "pip"];
+const COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+
+const read = (file: string) => readFile(`${PROGRAMS}/${file}`, "utf8");
+
+async function scriptLayer(program: string, file: string) {
+  const fill = (root: string) => cp(`${PROGRAMS}/${program}/${file}`, `${root}/app/${file}`);
+  return cachedLayer(`${program}-script`, [await read(`${program}/${file}`)], fill);
+}
+
+async function go() {
+  const operator = await cachedLayer("go-operator", [...GO, ...(await sourcesOf("go"))], async (root) => {
+    const env = { GOPATH: `${CLIENTS_CACHE}/gopath`, GOCACHE: `${CLIENTS_CACHE}/gocache`, GOTOOLCHAIN: "local" };
+    // Unoptimised code compiles sooner.
+    const flags = ["-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w"];
+    await run([`${await conda(GO)}/bin/go`, "build", ...flags, "-o", `${root}/app/operator`, "."], {
+      cwd: `${PROGRAMS}/go`,
+      env: { ...env, CGO_ENABLED: "0", GOROOT: undefined },
+    });
+  });
+  return { layers: [operator], entrypoint: ["/app/operator"] };
+}
+
+async function java() {
+  const runtime = await cachedLayer("java-runtime", JAVA, async (root) => {
+    const wanted = /^(jvm|libz\.|libstdc\+\+\.|libgcc_s\.)/;
+    await copyPart(`${await conda(JAVA)}/lib`, `${root}/opt/lib`, wanted, /(jmods|src\.zip|ct\.sym|_coh\.jsa)$/);
+  });
+  const app = await cachedLayer("java-controller", [...JAVA, ...(await sourcesOf("java"))], async (root) => {
+    const prefix = await conda(JAVA);
+    const options = { cwd: `${root}/app`, env: { JAVA_HOME: `${prefix}/lib/jvm` } };
+    await cp(`${PROGRAMS}/java`, options.cwd, { recursive: true });
+    const maven = [`${prefix}/bin/mvn`, "--batch-mode", `-Dmaven.repo.local=${CLIENTS_CACHE}/maven`];
+    await run([...maven, COPY_DEPENDENCIES, "-DoutputDirectory=lib"], options);
+    await run([`${prefix}/lib/jvm/bin/javac`, "-cp", "lib/*", "Controller.java"], options);
+  });
+  const quickStart = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
+  return {
+    layers: [await glibcLayer(), runtime, app],
+    entrypoint: ["/opt/lib/jvm/bin/java", ...quickStart, "-cp", "/app:/app/lib/*", "Controller"],
+  };
+}
+
+async function python() {
+  const inputs = [...PYTHON, await read("python/requirements.txt")];
+  const runtime = await cachedLayer("python-runtime", inputs, async (root) => {
+    await copyPart(await conda(PYTHON), `${root}/opt`, /^(bin$|bin\/python|lib)/, /(\.a|__pycache__)$/);
+    const program = `${root}/opt/bin/python`;
+    const pinned = ["--only-binary=:all:", "--no-deps", "--requirement", `${PROGRAMS}/python/requirements.txt`];
+    await run([program, "-m", "pip", "install", "--no-compile", ...pinned]);
+    // Bytecode is valid only for its source's time, which is zero in a layer. The pods could not store their own.
+    await run(["find", root, "-name", "*.py", "-exec", "touch", "--date=@0", "{}", "+"]);
+    await run([program, "-c", "import kubernetes; kubernetes.client.CoreV1Api()"]);
+  });
+  return {
+    layers: [await glibcLayer(), runtime, await scriptLayer("python", "controller.py")],
+    entrypoint: ["/opt/bin/python", "/app/controller.py"],
+  };
+}
+
+async function node() {
+  const modules = await cachedLayer("node-modules", [await read("node/package-lock.json")], async (root) => {
+    await copyPart(`${PROGRAMS}/node`, `${root}/app`, /^package/, /node_modules/);
+    await run(["npm", "ci", "--prefix", `${root}/app`, "--ignore-scripts", "--no-audit"]);
+  });
+  return {
+    layers: [await programLayer(`${TOOLS}/bin/node`), modules, await scriptLayer("node", "controller.mjs")],
+    entrypoint: ["node", "/app/controller.mjs"],
+  };
+}
+
+async function kubectl() {
+  const programs = [await programLayer(BUSYBOX), await programLayer(`${TOOLS}/bin/kubectl`)];
+  return {
+    layers: [...programs, await scriptLayer("kubectl", "controller.sh")],
+    entrypoint: ["busybox", "sh", "/app/controller.sh"],
+  };
+}
+
+const BUILDERS = { go, java, python, node, kubectl };
+export type Program = keyof typeof BUILDERS;
+
+export const imageOf = (program: Program) => `localhost/client-${program}:1`;
+
+/** Long enough for a first build on two busy cores. */
+export const BUILD_MS = 1_800_000;
+
+export async function loadClient(program: Program) {
+  await loadImage({ name: imageOf(program), env: ["HOME=/tmp"], ...(await BUILDERS[program]()) });
+}
