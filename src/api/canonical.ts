@@ -9,8 +9,14 @@ export function canonical(value: unknown): string {
   );
 }
 
+/** Whether the two would be the same as JSON. */
 export function sameData(a: unknown, b: unknown): boolean {
-  return a === b || canonical(a) === canonical(b);
+  if (a === b || (a == null && b == null)) return true;
+  if (typeof a !== "object" || typeof b !== "object" || !a || !b || Array.isArray(a) !== Array.isArray(b)) return false;
+  const [left, right] = [a as Record<string, unknown>, b as Record<string, unknown>];
+  for (const key in left) if (!sameData(left[key], right[key])) return false;
+  for (const key in right) if (!Object.hasOwn(left, key) && right[key] != null) return false;
+  return true;
 }
 
 export function digestOf(value: unknown, length = 10): string {

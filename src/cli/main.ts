@@ -1,4 +1,7 @@
 #!/usr/bin/env node
+// http-proxy and a dependency of client-node draw warnings that users can do nothing about.
+process.noDeprecation = true;
+
 // The parts that run in every pod start without loading the command line's libraries.
 const [part, ...rest] = process.argv.slice(2);
 

@@ -6,7 +6,8 @@ import type { RunKeeper } from "./keeper.ts";
 
 /** How long an object waits for the manager to tell of its namespace. */
 const NAMESPACE_WAIT_MS = 5_000;
-const MAX_FORMER = 1_000;
+/** How far a watch may lag behind the news that a namespace is deleted. Later events are of a new one of that name. */
+const FORMER_MS = 60_000;
 
 export class RunView implements LiveView {
   readonly #keeper: RunKeeper;
@@ -14,7 +15,7 @@ export class RunView implements LiveView {
   #view: View;
   #accesses = new Map<string, Access>();
   #byNamespace = new Map<string | undefined, Access>();
-  readonly #former = new Map<string | undefined, Access>();
+  readonly #former = new Map<string | undefined, { access: Access; untilMs: number }>();
 
   constructor(keeper: RunKeeper, view: View) {
     this.#keeper = keeper;
@@ -56,7 +57,8 @@ export class RunView implements LiveView {
 
   formerAccess(namespace: string): Access | undefined {
     this.current();
-    return this.#former.get(namespace);
+    const former = this.#former.get(namespace);
+    return former && performance.now() < former.untilMs ? former.access : undefined;
   }
 
   onChange(listener: () => void): () => void {
@@ -76,11 +78,10 @@ export class RunView implements LiveView {
       const access = intern(group.access);
       for (const namespace of group.namespaces) this.#byNamespace.set(namespace, access);
     }
+    const nowMs = performance.now();
+    for (const [namespace, { untilMs }] of this.#former) if (untilMs <= nowMs) this.#former.delete(namespace);
     for (const [namespace, access] of before.byNamespace) {
-      if (!this.#byNamespace.has(namespace)) this.#former.set(namespace, access);
-    }
-    for (const namespace of this.#former.keys()) {
-      if (this.#former.size > MAX_FORMER) this.#former.delete(namespace);
+      if (!this.#byNamespace.has(namespace)) this.#former.set(namespace, { access, untilMs: nowMs + FORMER_MS });
     }
   }
 }

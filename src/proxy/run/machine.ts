@@ -5,7 +5,16 @@ import type { HeldLock, LockPlace } from "../../api/lock.ts";
 import type { Directive, ViewUpdate } from "../../api/protocol.ts";
 import type { LockCall, LockOutcome } from "../contract.ts";
 import { lost, renewed } from "./fence.ts";
-import { LEARNING_MS, lostRun, newRun, type Live, type Now, type RunState, type Stored } from "./state.ts";
+import {
+  LEARNING_MS,
+  lostRun,
+  newRun,
+  STATUS_LAG_MS,
+  type Live,
+  type Now,
+  type RunState,
+  type Stored,
+} from "./state.ts";
 
 export type RunEvent =
   /** `sentAtMs` is when the request that it answers was sent. */
@@ -30,8 +39,9 @@ export type Effect =
 /** If `state.stored` is a new object, it must be saved before the effects are carried out. */
 export type Transition = { state: RunState; effects: Effect[] };
 
-/** How long the pod's status may lag behind a container that has started. */
-export const STATUS_LAG_MS = 2_000;
+/** The liveness failures in a row after which the kubelet stops a container. */
+const FAILURES_TO_KILL = 5;
+const MAX_STATUS_LAG_MS = 60_000;
 /** How long the next run's connections wait for its assignment before their handshake. */
 const ASSIGNMENT_WAIT_MS = 1_000;
 const MAX_HIDDEN = 1_000;
@@ -106,7 +116,7 @@ function heard(directive: Directive, sentAtMs: number, now: Now): Rule[] {
       if (order !== stored.run || stored.order) return undefined;
       return {
         stored: { order: { atMs: now.wallMs } },
-        live: { failedProbes: 0 },
+        live: { failedProbes: 0, statusLagMs: STATUS_LAG_MS },
         effects: [{ kind: "delete-liveness-file" }],
       };
     },
@@ -121,8 +131,10 @@ function heard(directive: Directive, sentAtMs: number, now: Now): Rule[] {
       }
       // The probe was for the container that was there all along. A timer alone would kill its successor too.
       const confirmed =
-        container.uncached && live.fileBackAtMs !== undefined && sentAtMs >= live.fileBackAtMs + STATUS_LAG_MS;
-      return confirmed ? { live: { fileBackAtMs: undefined }, effects: [{ kind: "delete-liveness-file" }] } : undefined;
+        container.uncached && live.fileBackAtMs !== undefined && sentAtMs >= live.fileBackAtMs + live.statusLagMs;
+      if (!confirmed) return undefined;
+      const statusLagMs = Math.min(2 * live.statusLagMs, MAX_STATUS_LAG_MS);
+      return { live: { fileBackAtMs: undefined, statusLagMs }, effects: [{ kind: "delete-liveness-file" }] };
     },
     ({ live }) => ({ live: { call: call ?? live.call, leaderReleasingSoon: releasingSoon } }),
   ];
@@ -173,6 +185,9 @@ function startupProbe({ stored, live }: RunState, now: Now): Change {
     live: {
       ...(newContainer && { lead: { kind: "never-led" } }),
       fileBackAtMs: stored.order && !live.ending ? now.monotonicMs : undefined,
+      // After that many failures this is a new container, unless the kubelet itself was restarted. A status that does
+      // not show it is far more likely to be late, as it is by a minute when the API server is overloaded.
+      statusLagMs: stored.order && live.failedProbes >= FAILURES_TO_KILL ? MAX_STATUS_LAG_MS : live.statusLagMs,
       failedProbes: 0,
     },
     effects: [{ kind: "restore-liveness-file" }],

@@ -1,7 +1,6 @@
 // What the proxy says of its run.
 import type { Report } from "../../api/report.ts";
 import { leads } from "./fence.ts";
-import { STATUS_LAG_MS } from "./machine.ts";
 import type { Now, RunState } from "./state.ts";
 import { faultOf } from "./verdicts.ts";
 
@@ -32,5 +31,5 @@ export function reportOf(state: RunState, now: Now): Report {
 }
 
 export function wantsUncachedRead({ live }: RunState, now: Now): boolean {
-  return live.fileBackAtMs !== undefined && now.monotonicMs >= live.fileBackAtMs + STATUS_LAG_MS;
+  return live.fileBackAtMs !== undefined && now.monotonicMs >= live.fileBackAtMs + live.statusLagMs;
 }

@@ -136,6 +136,13 @@ describe("an order", () => {
     expect(play(...back, container(0, true, 13_000)).effects).toEqual(["delete-liveness-file"]);
   });
 
+  it("gives a late status a minute once the kubelet has seen enough failures to kill", () => {
+    const failures = Array.from({ length: 5 }, () => ({ kind: "liveness-probe", passed: false }));
+    const back = [...ORDERED, ...failures, 16_000, "startup-probe"];
+    expect(play(...back, 75_000, container(0, true, 75_000)).effects).toEqual([]);
+    expect(play(...back, 76_000, container(0, true, 76_000)).effects).toEqual(["delete-liveness-file"]);
+  });
+
   it("releases the lock after the last write, and only then begins the next run", () => {
     expect(play(...STOPPED).effects).toEqual([]);
     expect(play(...STOPPED, "write-answered")).toMatchObject({ effects: ["release"], report: { run: 1 } });

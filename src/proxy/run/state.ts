@@ -44,6 +44,8 @@ export type Live = {
   ending?: "Stopped" | "Releasing" | "Released";
   /** When a startup probe last put the liveness file back, while an order was open. */
   fileBackAtMs?: number;
+  /** How long after that the pod's status must still show no restart, for the file to be deleted again. */
+  statusLagMs: number;
   failedProbes: number;
   /** New connections wait until then, unless the run is assigned first. */
   waitUntilMs: number;
@@ -78,6 +80,8 @@ export function lostRun(run: number, why: string, now: Now): Stored {
 /** Longer than client-go's default wait between two calls on its lock. */
 export const LEARNING_MS = 4_500;
 
+export const STATUS_LAG_MS = 2_000;
+
 /** The state of a proxy that has just started, from what its file holds. */
 export function resume(stored: Stored, now: Now): RunState {
   const live: Live = {
@@ -87,6 +91,7 @@ export function resume(stored: Stored, now: Now): RunState {
     writes: 0,
     // Nobody knows whether the file came back while the proxy was down.
     fileBackAtMs: stored.order && now.monotonicMs,
+    statusLagMs: STATUS_LAG_MS,
     failedProbes: 0,
     waitUntilMs: 0,
     learningUntilMs: stored.led ? now.monotonicMs + LEARNING_MS : 0,
