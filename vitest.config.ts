@@ -11,7 +11,7 @@ const IN_SANDBOX = { pool: sandboxPool, globalSetup: "test/support/global-setup.
 function clusterProject(name, groupOrder, options) {
   const common = { name, sequence: { groupOrder }, testTimeout: 360_000, hookTimeout: 240_000, maxWorkers: 1 };
   if (unmetNeed() !== undefined) return { test: { ...common, include: ["test/support/no-sandbox.ts"] } };
-  return { test: { ...common, maxConcurrency: 3, ...options } };
+  return { test: { ...common, maxConcurrency: 2, ...options } };
 }
 
 export default defineConfig({

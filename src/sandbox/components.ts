@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { readFile, rm, writeFile } from "node:fs/promises";
+import { COMPONENTS_CGROUP } from "./cgroups.ts";
 import { inside } from "./enclosure.ts";
 import * as paths from "./paths.ts";
 import { until } from "./until.ts";
@@ -70,6 +71,7 @@ export type Component = keyof typeof COMPONENTS;
 
 // $0 is the component. It starts again whenever it ends, unless a stop file holds it back.
 const SUPERVISOR = `exec </dev/null >>"log/$0.log" 2>&1
+if [ -d ${COMPONENTS_CGROUP} ]; then echo 0 >${COMPONENTS_CGROUP}/cgroup.procs; fi
 while true; do
   while [ -e "components/$0.stop" ]; do sleep 0.1; done
   "$@" &

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import type { V1Node } from "@kubernetes/client-node";
 import { messageOf, UserError } from "../api/errors.ts";
 import { api, pathOf } from "./api.ts";
-import { favourPods, removeCgroups } from "./cgroups.ts";
+import { favourSandbox, removeCgroups } from "./cgroups.ts";
 import { supervise } from "./components.ts";
 import { alreadyRunning, closeEnclosure, type Enclosure, inside, isRunning, openEnclosure } from "./enclosure.ts";
 import { installMissing, requireHost } from "./host.ts";
@@ -52,7 +52,7 @@ export async function apiServerReady(): Promise<void> {
 
 async function startCluster(): Promise<void> {
   await writeSettings();
-  await favourPods();
+  await favourSandbox();
   try {
     await supervise("etcd", "containerd", "apiserver", "api-socket");
     await Promise.all([startNode(), loadBaseImages()]);

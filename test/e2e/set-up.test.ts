@@ -81,7 +81,8 @@ const BAD_SPECS = [
 it("refuses a bad VirtualApp with the field and the fix, and goes on with the running one", async (context) => {
   const { expect } = context;
   const s = await twoTenants(context, "refusal");
-  await s.applyApp(SPEC);
+  const apply = (manifest) => kubectl(["apply", "-f", "-"], { input: JSON.stringify(manifest) });
+  await apply(s.appManifest(SPEC));
   await deployBoth(s);
   await steady(s, 2);
   const before = await s.app();
@@ -89,9 +90,7 @@ it("refuses a bad VirtualApp with the field and the fix, and goes on with the ru
   for (const [change, field, fix] of BAD_SPECS) {
     const edit = s.appManifest({ ...SPEC, ...change });
     for (const manifest of [edit, { ...edit, metadata: { ...edit.metadata, name: "another" } }]) {
-      const input = JSON.stringify(manifest);
-      const apply = kubectl(["apply", "--server-side", "--field-manager=sandbox", "-f", "-"], { input });
-      const { stderr } = await apply.then(
+      const { stderr } = await apply(manifest).then(
         () => ({ stderr: "it was accepted" }),
         (error) => error,
       );

@@ -156,7 +156,7 @@ export class Scenario {
   async waitFor<T>(what: string, check: Check<T>, patience: Patience = {}): Promise<T> {
     const { signal } = this.#ended;
     try {
-      return await until(what, check, { timeoutMs: 90_000, everyMs: 300, signal, ...patience });
+      return await until(what, check, { timeoutMs: 120_000, everyMs: 300, signal, ...patience });
     } catch (error) {
       throw signal.aborted ? error : new UserError(`${messageOf(error)}\n${await this.describe()}`);
     }
