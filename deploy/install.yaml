@@ -819,6 +819,527 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: trafficpolicies.ctrlmesh.kruise.io
+spec:
+  group: ctrlmesh.kruise.io
+  scope: Namespaced
+  names:
+    kind: TrafficPolicy
+    plural: trafficpolicies
+    singular: trafficpolicy
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Enforced
+          type: string
+          jsonPath: .status.enforced
+        - name: Tripped
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Tripped")].status
+        - name: Dry run
+          type: boolean
+          jsonPath: .spec.dryRun
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              required:
+                - targetVirtualApps
+              properties:
+                targetVirtualApps:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                      specificSubsets:
+                        type: array
+                        items:
+                          type: string
+                        description: '"" is the default subset. Absent, or a lone "*", is all.'
+                  description: Apps in this namespace.
+                dryRun:
+                  type: boolean
+                  description: Count and log what would be done, and do none of it.
+                circuitBreaking:
+                  type: object
+                  properties:
+                    apiServer:
+                      type: object
+                      properties:
+                        resourceRules:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - verbs
+                              - apiGroups
+                              - resources
+                            properties:
+                              verbs:
+                                type: array
+                                items:
+                                  type: string
+                                description: As in RBAC. A lone "*" is any.
+                              apiGroups:
+                                type: array
+                                items:
+                                  type: string
+                                description: '"" is the core group. A lone "*" is any.'
+                              resources:
+                                type: array
+                                items:
+                                  type: string
+                                description: Plural names. "pods" does not cover "pods/status". A lone "*" covers everything.
+                              namespaces:
+                                type: array
+                                items:
+                                  type: string
+                                description: Calls in these namespaces. A lone "*" is any.
+                              clusterScope:
+                                type: boolean
+                                description: Calls with no namespace, such as a list across all of them.
+                        nonResourceRules:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - verbs
+                              - nonResourceURLs
+                            properties:
+                              verbs:
+                                type: array
+                                items:
+                                  type: string
+                                description: HTTP methods, in lower case. A lone "*" is any.
+                              nonResourceURLs:
+                                type: array
+                                items:
+                                  type: string
+                                description: A path and all below it, "/path/*" for only what is below it, or a lone "*".
+                      description: The calls that match any of these rules. Calls on the controller's lock never match.
+                    webhook:
+                      type: object
+                      properties:
+                        admissionRules:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              operations:
+                                type: array
+                                items:
+                                  type: string
+                                description: CREATE, UPDATE, DELETE, CONNECT, or a lone *.
+                              apiGroups:
+                                type: array
+                                items:
+                                  type: string
+                                description: '"" is the core group. A lone "*" is any.'
+                              apiVersions:
+                                type: array
+                                items:
+                                  type: string
+                                description: A lone "*" is any.
+                              resources:
+                                type: array
+                                items:
+                                  type: string
+                                description: 'As in a webhook configuration: "pods", "pods/status", "pods/*", "*" or "*/*".'
+                              scope:
+                                type: string
+                                description: Cluster, Namespaced or "*", which is the default.
+                          description: Admission requests that are denied.
+                    breakers:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - rules
+                          - maxCalls
+                          - windowSeconds
+                        properties:
+                          name:
+                            type: string
+                          rules:
+                            type: object
+                            properties:
+                              resourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - apiGroups
+                                    - resources
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: As in RBAC. A lone "*" is any.
+                                    apiGroups:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: '"" is the core group. A lone "*" is any.'
+                                    resources:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Plural names. "pods" does not cover "pods/status". A lone "*" covers everything.
+                                    namespaces:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Calls in these namespaces. A lone "*" is any.
+                                    clusterScope:
+                                      type: boolean
+                                      description: Calls with no namespace, such as a list across all of them.
+                              nonResourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - nonResourceURLs
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: HTTP methods, in lower case. A lone "*" is any.
+                                    nonResourceURLs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: A path and all below it, "/path/*" for only what is below it, or a lone "*".
+                            description: The calls that match any of these rules. Calls on the controller's lock never match.
+                          maxCalls:
+                            type: integer
+                            format: int32
+                            description: One more than this in the window opens the breaker, and is refused.
+                          windowSeconds:
+                            type: integer
+                            format: int32
+                            description: The length of the sliding window.
+                          openSeconds:
+                            type: integer
+                            format: int32
+                            description: How long it stays open. Absent means until "ctrlmesh breaker reset".
+                      description: Each refuses its calls, in a whole subset, once one pod has made too many.
+                rateLimiting:
+                  type: object
+                  properties:
+                    ratePolicies:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - rules
+                        properties:
+                          rules:
+                            type: object
+                            properties:
+                              resourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - apiGroups
+                                    - resources
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: As in RBAC. A lone "*" is any.
+                                    apiGroups:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: '"" is the core group. A lone "*" is any.'
+                                    resources:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Plural names. "pods" does not cover "pods/status". A lone "*" covers everything.
+                                    namespaces:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Calls in these namespaces. A lone "*" is any.
+                                    clusterScope:
+                                      type: boolean
+                                      description: Calls with no namespace, such as a list across all of them.
+                              nonResourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - nonResourceURLs
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: HTTP methods, in lower case. A lone "*" is any.
+                                    nonResourceURLs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: A path and all below it, "/path/*" for only what is below it, or a lone "*".
+                            description: The calls that match any of these rules. Calls on the controller's lock never match.
+                          maxInFlight:
+                            type: integer
+                            format: int32
+                            description: Calls at once, watches included.
+                          bucket:
+                            type: object
+                            required:
+                              - qps
+                              - burst
+                            properties:
+                              qps:
+                                type: integer
+                                format: int32
+                                description: Tokens added each second.
+                              burst:
+                                type: integer
+                                format: int32
+                                description: The bucket's size.
+                          exponentialBackoff:
+                            type: object
+                            required:
+                              - baseDelayInMillisecond
+                              - maxDelayInMillisecond
+                            properties:
+                              baseDelayInMillisecond:
+                                type: integer
+                                format: int32
+                                description: The first delay. Each further failure doubles it.
+                              maxDelayInMillisecond:
+                                type: integer
+                                format: int32
+                                description: The longest delay.
+                              continuouslyFailureTimes:
+                                type: integer
+                                format: int32
+                                description: Failures in a row that cost nothing. The default is 0.
+                            description: Refuses a call that keeps failing, for a growing time.
+                      description: Limits for each pod. All that match a call apply.
+                faultInjection:
+                  type: object
+                  properties:
+                    faults:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - rules
+                          - endTime
+                        properties:
+                          rules:
+                            type: object
+                            properties:
+                              resourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - apiGroups
+                                    - resources
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: As in RBAC. A lone "*" is any.
+                                    apiGroups:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: '"" is the core group. A lone "*" is any.'
+                                    resources:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Plural names. "pods" does not cover "pods/status". A lone "*" covers everything.
+                                    namespaces:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: Calls in these namespaces. A lone "*" is any.
+                                    clusterScope:
+                                      type: boolean
+                                      description: Calls with no namespace, such as a list across all of them.
+                              nonResourceRules:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - verbs
+                                    - nonResourceURLs
+                                  properties:
+                                    verbs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: HTTP methods, in lower case. A lone "*" is any.
+                                    nonResourceURLs:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: A path and all below it, "/path/*" for only what is below it, or a lone "*".
+                            description: The calls that match any of these rules. Calls on the controller's lock never match.
+                          percent:
+                            type: number
+                            description: The share of matching calls, picked at random. The default is 100.
+                          delay:
+                            type: object
+                            required:
+                              - milliseconds
+                            properties:
+                              milliseconds:
+                                type: integer
+                                format: int32
+                                description: How long a call is held.
+                          abort:
+                            type: object
+                            required:
+                              - code
+                            properties:
+                              code:
+                                type: integer
+                                format: int32
+                                description: The status that a call gets, in place of being forwarded.
+                          endTime:
+                            type: string
+                            format: date-time
+                            description: When the fault ends, by the clock of each pod's node.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                enforced:
+                  type: string
+                  description: Pods that enforce the current generation, out of all that are targeted.
+                generations:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - generation
+                      - pods
+                    properties:
+                      generation:
+                        type: integer
+                      pods:
+                        type: integer
+                  description: How many pods enforce each generation.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - observedGeneration
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When status last changed.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                trips:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - breaker
+                      - resets
+                      - openedAt
+                      - app
+                      - subset
+                      - pod
+                    properties:
+                      breaker:
+                        type: string
+                        maxLength: 63
+                      resets:
+                        type: integer
+                        description: The breaker's resets when it opened. One more ends this trip.
+                      openedAt:
+                        type: string
+                        format: date-time
+                        description: When the breaker opened.
+                      until:
+                        type: string
+                        format: date-time
+                        description: When it closes by itself.
+                      app:
+                        type: string
+                      subset:
+                        type: string
+                      pod:
+                        type: string
+                        description: The pod that made too many calls.
+                  description: Open breakers.
+                resets:
+                  type: object
+                  additionalProperties:
+                    type: integer
+                  description: How often each breaker was reset. "ctrlmesh breaker reset" raises it.
+          description: Limits, refuses or disturbs the calls of a VirtualApp's pods.
+---
+# Source: ctrlmesh/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: viewtables.ctrlmesh.kruise.io
 spec:
   group: ctrlmesh.kruise.io

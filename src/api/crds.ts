@@ -2,6 +2,7 @@ import Type, { type TSchema } from "typebox";
 import { GROUP, VERSION } from "./names.ts";
 import { anyObject } from "./schema.ts";
 import { statusSchema } from "./status.ts";
+import { POLICY_COLUMNS, policySpecSchema, policyStatusSchema } from "./traffic/policy.ts";
 import { specSchema } from "./virtualapp.ts";
 
 type Column = { name: string; type: string; jsonPath: string; priority?: number };
@@ -58,6 +59,14 @@ export const CRDS: object[] = [
       { name: "Slot", type: "string", jsonPath: ".status.slot.pod" },
       { name: "Message", type: "string", jsonPath: ready("message"), priority: 1 },
     ],
+  }),
+  crd({
+    kind: "TrafficPolicy",
+    plural: "trafficpolicies",
+    description: "Limits, refuses or disturbs the calls of a VirtualApp's pods.",
+    spec: policySpecSchema,
+    status: policyStatusSchema,
+    columns: POLICY_COLUMNS,
   }),
   crd({
     kind: "ViewTable",

@@ -1,6 +1,7 @@
 // A proxy posts its report to either manager replica. The reply is a directive, held back until there is a new one.
 import type { Election } from "./lock.ts";
 import type { Assignment } from "./report.ts";
+import type { TrafficUpdate } from "./traffic/protocol.ts";
 import type { View } from "./view.ts";
 
 export const PROTOCOL_VERSION = 1;
@@ -48,4 +49,5 @@ export type SyncReply = {
   /** The sequence of the report on the pod. If it is ahead of the proxy's, the proxy goes on from it. */
   sequence: number;
   directive: Directive;
+  traffic?: TrafficUpdate;
 };

@@ -3,6 +3,7 @@ import Type, { type Static } from "typebox";
 import { LOCK_RESOURCES } from "./lock.ts";
 import { oneOf } from "./schema.ts";
 import { electionSchema } from "./status.ts";
+import { enforcementSchema } from "./traffic/policy.ts";
 
 const { Optional } = Type;
 const name = Type.String({ maxLength: 317 });
@@ -42,6 +43,10 @@ const report = Type.Object({
   otherLeases: Optional(Type.Array(name, few)),
   /** The calls most often refused as outside the view. */
   refusals: Optional(Type.Array(Type.Object({ verb: name, resource: name, namespace: Optional(name), count }), few)),
+  /** The TrafficPolicies that it enforces. */
+  traffic: Optional(enforcementSchema),
+  /** With a captured webhook port: of the certificate that it shows to other proxies. */
+  fingerprint: Optional(name),
   /** The sidecar's ctrlmesh version. */
   release: Optional(name),
 });
@@ -57,6 +62,8 @@ export const syncRequestSchema = Type.Object({
   viewRevision: Optional(count),
   /** Asks for `container` from an uncached read. */
   uncached: Optional(Type.Boolean()),
+  /** The ids of the parts that it holds: see traffic/protocol.ts. */
+  traffic: Optional(Type.Object({ policies: Optional(name), owners: Optional(name), peers: Optional(name) })),
 });
 
 export type Assignment = Static<typeof assignment>;

@@ -17,9 +17,9 @@ const NAME_RULE = 'lower-case letters, digits, "-" and ".", starting and ending 
 const LABEL_RULE = 'at most 63 letters, digits, "-", "_" and ".", starting and ending with a letter or digit';
 const MATCHERS = ["namespaceSelector", "namespaceRegex", "percent", "objectSelector"] as const;
 
-const quote = (value: string): string => JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);
+export const quote = (value: string): string => JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);
 
-function isObjectName(name: string): boolean {
+export function isObjectName(name: string): boolean {
   return name.length <= 253 && name.split(".").every((part) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(part));
 }
 

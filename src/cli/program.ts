@@ -2,6 +2,7 @@ import { Command } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { UserError } from "../api/errors.ts";
 import { addAppCommands } from "./commands/app.ts";
+import { addBreakerCommands } from "./commands/breaker.ts";
 import { addDemoCommand } from "./commands/demo.ts";
 import { addInjectCommand } from "./commands/inject.ts";
 import { addInstallCommands } from "./commands/install.ts";
@@ -9,14 +10,18 @@ import { addManagerCommand } from "./commands/manager.ts";
 import { addSandboxCommands } from "./commands/sandbox.ts";
 
 export async function runProgram(argv: string[]): Promise<void> {
-  // A dependency of client-node draws a warning that users can do nothing about.
-  process.noDeprecation = true;
+  // A reader such as `head` may stop early. 141 is what a shell reports for SIGPIPE.
+  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+    process.exit(141);
+  });
   const program = new Command("ctrlmesh").description(manifest.description).version(manifest.version);
   for (const add of [
     addDemoCommand,
     addInstallCommands,
     addInjectCommand,
     addAppCommands,
+    addBreakerCommands,
     addSandboxCommands,
     addManagerCommand,
   ]) {

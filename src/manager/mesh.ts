@@ -14,6 +14,7 @@ import { Syncer } from "./proxies/sync.ts";
 import { createQueue } from "./reconcile/queue.ts";
 import { Reconciler } from "./reconcile/reconciler.ts";
 import { Tables } from "./tables.ts";
+import { startTraffic } from "./traffic/traffic.ts";
 import { World } from "./world.ts";
 
 export type MeshOptions = {
@@ -47,13 +48,14 @@ export async function startMesh({
   const stopping = new AbortController();
   const world = new World(kube, reportKey, log);
   const tables = new Tables(kube);
+  const traffic = startTraffic({ kube, world, tables, log, registry, deciding, stopping: stopping.signal });
   addProxyRoutes(server, {
     kube,
-    syncer: new Syncer({ kube, world, tables, reportKey }),
+    syncer: new Syncer({ kube, world, tables, traffic, reportKey }),
     authenticate,
     stopping: stopping.signal,
   });
-  await Promise.all([world.apps.synced, world.namespaces.synced]);
+  await Promise.all([world.apps.synced, world.namespaces.synced, world.policies.synced]);
 
   // One after another, so that Events are listed in the order of their steps.
   let telling: Promise<unknown> = Promise.resolve();

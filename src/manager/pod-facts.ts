@@ -2,6 +2,7 @@
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import { ANNOTATIONS } from "../api/names.ts";
 import { controllerContainerOf, hasSidecar } from "../api/sidecar.ts";
+import { captureOf } from "../api/traffic/capture.ts";
 import type { PodFacts } from "./plan/facts.ts";
 import { decodeRecord } from "./report-record.ts";
 
@@ -46,6 +47,8 @@ export function podFactsOf(pod: V1Pod, reportKey?: Buffer): PodFacts {
     uid,
     labels,
     node: pod.spec?.nodeName,
+    ip: pod.status?.podIP,
+    capture: captureOf(pod),
     serviceAccount: pod.spec?.serviceAccountName ?? "default",
     createdAtMs: msOf(creationTimestamp),
     hasSidecar: hasSidecar(pod),

@@ -5,13 +5,14 @@ import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { messageOf } from "../api/errors.ts";
 import type { NamespaceFacts } from "../api/routing.ts";
+import type { TrafficPolicy } from "../api/traffic/policy.ts";
 import type { VirtualApp } from "../api/virtualapp.ts";
 import { watchCache, type Cache, type KubeObject } from "../kube/cache.ts";
 import type { Kube } from "../kube/client.ts";
 import { pathOf } from "../kube/paths.ts";
 import type { PodFacts } from "./plan/facts.ts";
 import { podFactsOf } from "./pod-facts.ts";
-import { APPS, NAMESPACES, PODS } from "./resources.ts";
+import { APPS, NAMESPACES, PODS, POLICIES } from "./resources.ts";
 
 export type CachedNamespace = KubeObject & NamespaceFacts & { terminating: boolean };
 type CachedPod = KubeObject & { facts: PodFacts };
@@ -21,11 +22,13 @@ export type WorldEvents = {
   app: [app: VirtualApp];
   pod: [namespace: string, pod: PodFacts, previous: PodFacts | undefined];
   namespace: [];
+  policy: [namespace: string];
 };
 
 export class World extends EventEmitter<WorldEvents> {
   readonly apps: Cache<VirtualApp>;
   readonly namespaces: Cache<CachedNamespace>;
+  readonly policies: Cache<TrafficPolicy>;
   readonly #kube: Kube;
   readonly #reportKey: () => Buffer;
   readonly #onError: (error: unknown) => void;
@@ -46,6 +49,10 @@ export class World extends EventEmitter<WorldEvents> {
         void this.podsIn(app.metadata.namespace);
         this.emit("app", app);
       },
+    });
+    this.policies = watchCache<TrafficPolicy>(kube, pathOf(POLICIES), {
+      onError,
+      onChange: ({ metadata }) => void this.emit("policy", metadata.namespace),
     });
     this.namespaces = watchCache<CachedNamespace>(kube, pathOf(NAMESPACES), {
       onError,
@@ -78,7 +85,7 @@ export class World extends EventEmitter<WorldEvents> {
   }
 
   stop(): void {
-    for (const cache of [this.apps, this.namespaces]) cache.stop();
+    for (const cache of [this.apps, this.namespaces, this.policies]) cache.stop();
     for (const namespace of this.#pods.keys()) this.#forget(namespace);
   }
 

@@ -7,8 +7,15 @@ import type { Report, SyncRequest } from "../api/report.ts";
 import type { ManagerClient } from "./manager-client.ts";
 import { now, type RunKeeper } from "./run/keeper.ts";
 import { wantsUncachedRead } from "./run/report.ts";
+import type { Traffic } from "./traffic/start.ts";
 
-export type LinkOptions = { keeper: RunKeeper; manager: ManagerClient; report(): Report; log: Logger };
+export type LinkOptions = {
+  keeper: RunKeeper;
+  manager: ManagerClient;
+  report(): Report;
+  traffic?: Pick<Traffic, "ids" | "receive">;
+  log: Logger;
+};
 export type Link = { connected(): boolean; stop(): void };
 
 const SILENCE_MS = SYNC_HOLD_MS + 5_000;
@@ -18,7 +25,7 @@ const SETTLE_MS = 10;
 /** A replica that is replaced fails a call or two. */
 const QUIET_FAILURES = 4;
 
-export function startLink({ keeper, manager, report, log }: LinkOptions): Link {
+export function startLink({ keeper, manager, report, traffic, log }: LinkOptions): Link {
   let sequence = 0;
   let directive: string | undefined;
   let sent: { report: string; uncached: boolean; abort: AbortController } | undefined;
@@ -49,6 +56,7 @@ export function startLink({ keeper, manager, report, log }: LinkOptions): Link {
       directive,
       viewRevision,
       uncached,
+      traffic: traffic?.ids(),
     };
     const abort = new AbortController();
     const silence = setTimeout(() => abort.abort(new DOMException("no answer in time", "TimeoutError")), SILENCE_MS);
@@ -58,6 +66,8 @@ export function startLink({ keeper, manager, report, log }: LinkOptions): Link {
       if (reply.version !== PROTOCOL_VERSION) throw new Error(`the manager answered in version ${reply.version}`);
       if (reply.sequence > sequence) sequence = reply.sequence + 1;
       directive = reply.id;
+      // First, so that a run's first call meets its policies.
+      if (reply.traffic) traffic?.receive(reply.traffic);
       keeper.dispatch({ kind: "directive", directive: reply.directive, sentAtMs: sentAt.monotonicMs });
     } catch (error) {
       if (abort.signal.reason?.name === "AbortError") return;

@@ -20,6 +20,7 @@ import { createProbeHandler } from "./probes/handler.ts";
 import { now, RunKeeper } from "./run/keeper.ts";
 import { RunPort } from "./run/port.ts";
 import { reportOf } from "./run/report.ts";
+import { startTraffic } from "./traffic/start.ts";
 import { createUpstream } from "./wire/upstream.ts";
 
 const API_TOKEN = `${SIDECAR_PATHS.serviceAccount}/token`;
@@ -74,6 +75,7 @@ export async function runProxy(): Promise<void> {
   const release = createReleaser({ upstream, readToken: () => readToken(API_TOKEN) });
   const keeper = new RunKeeper({ stateFile: SIDECAR_PATHS.state, livenessFile: SIDECAR_PATHS.liveness, release, log });
   const metrics = createMetrics(keeper, () => link.connected());
+  const traffic = startTraffic({ config, keeper, registry: metrics.registry, log });
 
   let serving: { run: RunPort; handler: Handler } | undefined;
   function current(): { run: RunPort; handler: Handler } {
@@ -85,6 +87,7 @@ export async function runProxy(): Promise<void> {
         podNamespace: config.pod.namespace,
         log,
         observe: metrics.observe,
+        police: traffic.police,
       });
       serving = { run, handler };
     }
@@ -92,7 +95,7 @@ export async function runProxy(): Promise<void> {
   }
   function report(): Report {
     const notes = current().run.notes.report(keeper.state.stored.activity === "Asking", now().monotonicMs);
-    return { ...reportOf(keeper.state, now()), ...notes, release: manifest.version };
+    return { ...reportOf(keeper.state, now()), ...notes, ...traffic.report(), release: manifest.version };
   }
 
   listener.on(
@@ -102,7 +105,7 @@ export async function runProxy(): Promise<void> {
       createApiServer(() => current().handler),
     ),
   );
-  const link = startLink({ keeper, manager, report, log });
+  const link = startLink({ keeper, manager, report, traffic, log });
   serveProbes(config, keeper, metrics, log);
 
   // The kubelet stops a sidecar after the controller, so all that is left is to see its last writes answered.

@@ -1,3 +1,6 @@
+import { warnAboutWebhook } from "../api/traffic/capture.ts";
+import type { TrafficPolicy } from "../api/traffic/policy.ts";
+import { validatePolicy, warnAboutPolicy } from "../api/traffic/validation.ts";
 import { validateSpec, warnAboutSpec } from "../api/validation.ts";
 import type { VirtualApp } from "../api/virtualapp.ts";
 
@@ -6,9 +9,17 @@ export type Findings = { problems: string[]; warnings: string[] };
 
 /** The API server checks an object against its schema before it calls a validating webhook. */
 export function reviewResource({ kind, object, oldObject }: ResourceRequest): Findings {
+  if (kind === "TrafficPolicy") {
+    const { spec } = object as TrafficPolicy;
+    const problems = validatePolicy(spec);
+    return { problems, warnings: problems.length > 0 ? [] : warnAboutPolicy(spec, Date.now()) };
+  }
   if (kind !== "VirtualApp")
     return { problems: [`${kind} is not a kind that this manager knows. Upgrade it.`], warnings: [] };
   const { spec } = object as VirtualApp;
-  const problems = validateSpec(spec, (oldObject as VirtualApp | null | undefined)?.spec);
-  return { problems, warnings: problems.length > 0 ? [] : warnAboutSpec(spec) };
+  const before = (oldObject as VirtualApp | null | undefined)?.spec;
+  const problems = validateSpec(spec, before);
+  if (problems.length > 0) return { problems, warnings: [] };
+  const webhook = warnAboutWebhook(spec.configuration?.webhook, before?.configuration?.webhook);
+  return { problems, warnings: [...warnAboutSpec(spec), ...webhook] };
 }

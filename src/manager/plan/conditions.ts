@@ -4,6 +4,7 @@ import { selects } from "../../api/selector.ts";
 import type { Condition, PodStatus, Slot, SubsetStatus } from "../../api/status.ts";
 import { shardsOf } from "../../api/subsets.ts";
 import type { VirtualApp } from "../../api/virtualapp.ts";
+import { uncaptured } from "../traffic/webhooks.ts";
 import { forbiddenTo, type Roll } from "./blockers.ts";
 import { timeOf } from "./facts.ts";
 import { hasAsked, rivalFor, runReport } from "./members.ts";
@@ -106,7 +107,15 @@ function contested({ input }: Roll): Finding | undefined {
   return undefined;
 }
 
-export function conditionOf(app: VirtualApp, nowMs: number, type: string, holds: boolean, finding: Finding): Condition {
+type Conditioned = { metadata: { generation: number }; status?: { conditions?: Condition[] } };
+
+export function conditionOf(
+  app: Conditioned,
+  nowMs: number,
+  type: string,
+  holds: boolean,
+  finding: Finding,
+): Condition {
   const status = holds ? "True" : "False";
   const before = app.status?.conditions?.find((condition) => condition.type === type && condition.status === status);
   // Tools read a condition's time as whole seconds.
@@ -116,17 +125,17 @@ export function conditionOf(app: VirtualApp, nowMs: number, type: string, holds:
 
 export function conditionsOf(roll: Roll, summary: Summary): Condition[] {
   const { app, nowMs } = roll.input;
+  const badLock = misconfigured(roll);
   const found = {
     Stalled: stalled(roll, summary),
     Leaderless: leaderless(roll, summary),
-    Misconfigured: misconfigured(roll),
+    Misconfigured: badLock ?? uncaptured(app, roll.members),
     Contested: contested(roll),
   };
   const moving = rolling(roll, summary);
   const stopped = found.Stalled ?? (moving ? undefined : blocked(summary));
   const unserved = starting(roll, summary) ?? found.Leaderless;
-  const notReady =
-    found.Stalled ?? moving ?? stopped ?? found.Contested ?? (unserved && (found.Misconfigured ?? unserved));
+  const notReady = found.Stalled ?? moving ?? stopped ?? found.Contested ?? (unserved && (badLock ?? unserved));
   const rolledOut = { reason: "RolledOut", message: "No pod is stale." };
   return [
     conditionOf(

@@ -4,6 +4,7 @@ import type { Report, ReportRecord } from "../../api/report.ts";
 import type { NamespaceFacts, Routing } from "../../api/routing.ts";
 import type { Labels } from "../../api/selector.ts";
 import type { PodStatus, RunRecord } from "../../api/status.ts";
+import type { Webhook } from "../../api/traffic/capture.ts";
 import type { ViewTable } from "../../api/view-table.ts";
 import type { VirtualApp } from "../../api/virtualapp.ts";
 
@@ -12,6 +13,9 @@ export type PodFacts = {
   uid: string;
   labels?: Labels;
   node?: string;
+  ip?: string;
+  /** The webhook server whose port its proxy has taken over. */
+  capture?: Webhook;
   serviceAccount: string;
   createdAtMs: number;
   hasSidecar: boolean;

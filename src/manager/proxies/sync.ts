@@ -12,10 +12,12 @@ import type { PodFacts } from "../plan/facts.ts";
 import { recordAfter } from "../report-record.ts";
 import { APPS } from "../resources.ts";
 import type { Tables } from "../tables.ts";
+import type { TrafficUpdater } from "../traffic/updates.ts";
+import { changesPeers } from "../traffic/webhooks.ts";
 import type { World } from "../world.ts";
 import { editRecord, type Caller } from "./reports.ts";
 
-export type SyncOptions = { kube: Kube; world: World; tables: Tables; reportKey(): Buffer };
+export type SyncOptions = { kube: Kube; world: World; tables: Tables; traffic: TrafficUpdater; reportKey(): Buffer };
 
 /** `final` is set if the proxy must hear this now, even if it is what it heard last. */
 type Answer = { directive: Directive; record: ReportRecord; final: boolean };
@@ -28,8 +30,11 @@ export class Syncer {
   constructor(options: SyncOptions) {
     this.#options = options;
     options.world.on("app", ({ metadata }) => this.#changes.emit(`${metadata.namespace}/`));
+    options.world.on("policy", (namespace) => this.#changes.emit(`${namespace}/`));
     options.world.on("pod", (namespace, pod, previous) => {
-      const concernsOthers = pod.record?.report.releasingSoon !== previous?.record?.report.releasingSoon;
+      const concernsOthers =
+        pod.record?.report.releasingSoon !== previous?.record?.report.releasingSoon ||
+        changesPeers(options.world.apps.list(namespace), pod, previous);
       this.#changes.emit(`${namespace}/${concernsOthers ? "" : pod.name}`);
     });
   }
@@ -51,9 +56,11 @@ export class Syncer {
         if (!answer) return undefined;
         const { directive, record, final } = answer;
         const id = digestOf({ ...directive, run: directive.run && { ...directive.run, view: undefined } });
-        const news = final || id !== request.directive || directive.run?.view !== undefined;
+        const assignment = request.report.assignment ?? directive.run?.assignment;
+        const traffic = await this.#options.traffic(caller, request.traffic, assignment);
+        const news = final || traffic || id !== request.directive || directive.run?.view !== undefined;
         if (news || overdue || hurry.aborted)
-          return { version: PROTOCOL_VERSION, id, sequence: record.sequence, directive };
+          return { version: PROTOCOL_VERSION, id, sequence: record.sequence, directive, traffic };
         await changed;
       }
     } finally {

@@ -1,0 +1,55 @@
+// What a proxy is told besides its run: its policies, and where admission requests go. Each part has an id. A proxy
+// says which ids it holds, and is sent the parts that differ.
+//
+// Invariant: a part is sent only from an uncached read that began after the proxy's call arrived. A proxy has one call
+// open at a time, so each part that it gets is at least as new as the last, whichever replica answers.
+import type { Predicate } from "../predicate.ts";
+import type { PolicySpec, Trip } from "./policy.ts";
+import type { Resets } from "./trips.ts";
+
+/** The id of a part that has no value. */
+export const NOTHING = "none";
+
+export type Policy = {
+  name: string;
+  uid: string;
+  generation: number;
+  spec: PolicySpec;
+  resets?: Resets;
+  /** Those of the whole subset. */
+  trips: Trip[];
+};
+
+export type PolicySet = { app: string; subset: string; policies: Policy[] };
+
+/** What each view owns, by spec hash, as an index into `predicates`. */
+export type Owners = {
+  current: { subset: string; specHash: string }[];
+  cluster: Record<string, number>;
+  groups: { namespaces: string[]; owns: Record<string, number> }[];
+  predicates: Predicate[];
+};
+
+/** A pod that can answer admission requests. */
+export type Peer = {
+  name: string;
+  uid: string;
+  ip: string;
+  port: number;
+  /** Of its proxy's own certificate. Absent if its webhook port is not captured. */
+  fingerprint?: string;
+  /** Its run's. A run that sees everything stands in for the subset that its pod should be in, or with none, for any. */
+  subset?: string;
+  /** Absent for a run that sees everything. */
+  specHash?: string;
+  admitted: boolean;
+  /** Its restart is ordered. */
+  stopping: boolean;
+  ready: boolean;
+};
+
+export type TrafficParts = { policies: PolicySet; owners: Owners; peers: Peer[] };
+export type PartName = keyof TrafficParts;
+export type TrafficUpdate = { [Name in PartName]?: { id: string; value?: TrafficParts[Name] } };
+/** A part that is left out is not wanted. */
+export type TrafficIds = { [Name in PartName]?: string };

@@ -1,0 +1,60 @@
+// Which policies a pod should enforce.
+import { entryOf } from "../../api/memo.ts";
+import type { Assignment } from "../../api/report.ts";
+import { appSelecting, subsetByLabels } from "../../api/subsets.ts";
+import { TRAFFIC_LIMITS } from "../../api/traffic/limits.ts";
+import type { TrafficPolicy } from "../../api/traffic/policy.ts";
+import type { Policy, PolicySet } from "../../api/traffic/protocol.ts";
+import { resetsOf } from "../../api/traffic/trips.ts";
+import { validatePolicy } from "../../api/traffic/validation.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { PodFacts } from "../plan/facts.ts";
+
+/** One namespace. */
+export type Reading = { policies: readonly TrafficPolicy[]; apps: readonly VirtualApp[]; pods: readonly PodFacts[] };
+export type Target = { app: string; subset: string };
+
+const problems = new WeakMap<TrafficPolicy, string[]>();
+
+/** The webhook may have been bypassed, or be of another release. */
+export function problemsOf(policy: TrafficPolicy): string[] {
+  return entryOf(problems, policy, () => validatePolicy(policy.spec));
+}
+
+/** By its run. A pod that still passes everything through goes by its labels, so a policy need not wait for a roll. */
+export function targetOf(
+  apps: readonly VirtualApp[],
+  pod: PodFacts | undefined,
+  assignment: Assignment | undefined,
+): Target | undefined {
+  if (assignment?.app) return { app: assignment.app.name, subset: assignment.subset };
+  const app = pod && appSelecting(apps, pod.labels);
+  return app && { app: app.metadata.name, subset: subsetByLabels(app.spec, pod.labels) };
+}
+
+export function aimsAt({ spec }: TrafficPolicy, { app, subset }: Target): boolean {
+  return spec.targetVirtualApps.some(
+    ({ name, specificSubsets: subsets = [] }) =>
+      name === app && (subsets.length === 0 || subsets.includes("*") || subsets.includes(subset)),
+  );
+}
+
+/** The oldest come first, so one policy too many displaces none. */
+export function policiesFor(policies: readonly TrafficPolicy[], target: Target): TrafficPolicy[] {
+  const age = ({ metadata }: TrafficPolicy): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  return policies
+    .filter((policy) => aimsAt(policy, target) && problemsOf(policy).length === 0)
+    .toSorted((a, b) => (age(a) < age(b) ? -1 : 1))
+    .slice(0, TRAFFIC_LIMITS.policies);
+}
+
+export function policySetFor(all: readonly TrafficPolicy[], target: Target): PolicySet | undefined {
+  const policies = policiesFor(all, target).map(({ metadata: { name, uid, generation }, spec, status }): Policy => {
+    const trips = (status?.trips ?? [])
+      .filter(({ app, subset }) => app === target.app && subset === target.subset)
+      .filter(({ breaker, resets }) => resets === resetsOf(status?.resets, breaker))
+      .map(({ breaker, resets, openedAt, until }) => ({ breaker, resets, openedAt, until }));
+    return { name, uid, generation, spec, resets: status?.resets, trips };
+  });
+  return policies.length > 0 ? { ...target, policies } : undefined;
+}

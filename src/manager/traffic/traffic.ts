@@ -1,0 +1,106 @@
+// Joins TrafficPolicies to the caches. Every replica tells proxies of them, and the one that decides writes their status.
+import type { V1Pod } from "@kubernetes/client-node";
+import type { Logger } from "pino";
+import { Gauge, type Registry } from "prom-client";
+import { sameData } from "../../api/canonical.ts";
+import { messageOf } from "../../api/errors.ts";
+import { API_VERSION } from "../../api/names.ts";
+import type { TrafficPolicy } from "../../api/traffic/policy.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { hasCode, type Kube } from "../../kube/client.ts";
+import { recordEvent } from "../../kube/events.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { createQueue } from "../reconcile/queue.ts";
+import { APPS, PODS, POLICIES } from "../resources.ts";
+import type { Tables } from "../tables.ts";
+import type { World } from "../world.ts";
+import { eventsOf, statusOf } from "./status.ts";
+import type { Reading } from "./targets.ts";
+import { createUpdater, type TrafficUpdater } from "./updates.ts";
+
+export type TrafficOptions = {
+  kube: Kube;
+  world: World;
+  tables: Tables;
+  log: Logger;
+  registry: Registry;
+  deciding(): boolean;
+  stopping: AbortSignal;
+};
+
+/** For trips that run out, and for a replica that has just begun to decide. */
+const TICK_MS = 2_000;
+
+function addMetrics(registry: Registry, decided: () => TrafficPolicy[]): void {
+  const open: Gauge = new Gauge({
+    name: "ctrlmesh_policy_open_breakers",
+    help: "Breakers of a TrafficPolicy that are open, counted once for each subset.",
+    labelNames: ["policy_namespace", "policy"],
+    registers: [registry],
+    collect() {
+      open.reset();
+      for (const { metadata, status } of decided()) {
+        open.set({ policy_namespace: metadata.namespace, policy: metadata.name }, status?.trips?.length ?? 0);
+      }
+    },
+  });
+}
+
+export function startTraffic({
+  kube,
+  world,
+  tables,
+  log,
+  registry,
+  deciding,
+  stopping,
+}: TrafficOptions): TrafficUpdater {
+  async function cached(namespace: string): Promise<Reading> {
+    const pods = await world.podsIn(namespace);
+    return { policies: world.policies.list(namespace), apps: world.apps.list(namespace), pods: pods.list() };
+  }
+
+  async function uncached(namespace: string): Promise<Reading> {
+    const [policies, apps, pods] = await Promise.all([
+      kube.list<TrafficPolicy>(pathOf(POLICIES, namespace)),
+      kube.list<VirtualApp>(pathOf(APPS, namespace)),
+      kube.list<V1Pod>(pathOf(PODS, namespace)),
+    ]);
+    return { policies, apps, pods: pods.map((pod) => world.factsOf(pod)) };
+  }
+
+  async function writeStatus(policy: TrafficPolicy, reading: Reading): Promise<void> {
+    const { metadata } = policy;
+    const status = statusOf(policy, reading, Date.now());
+    if (sameData(status, policy.status) || !deciding() || stopping.aborted) return;
+    try {
+      // With the resourceVersion, so that a reset made meanwhile is never undone.
+      await kube.replace(pathOf(POLICIES, metadata.namespace, metadata.name, "status"), { ...policy, status });
+    } catch (error) {
+      // The cache is behind, and its catching up brings another turn.
+      if (hasCode(error, 404, 409)) return;
+      throw error;
+    }
+    for (const event of eventsOf(policy, status)) {
+      await recordEvent(kube, { apiVersion: API_VERSION, kind: "TrafficPolicy", metadata }, event);
+    }
+  }
+
+  const enqueue = createQueue(
+    async (namespace) => {
+      const reading = await cached(namespace);
+      await Promise.all(reading.policies.map((policy) => writeStatus(policy, reading)));
+    },
+    (namespace, error) => log.warn({ namespace, cause: messageOf(error) }, "cannot write a TrafficPolicy's status"),
+  );
+  const decided = (namespace?: string): TrafficPolicy[] => (deciding() ? world.policies.list(namespace) : []);
+  const wake = (namespace?: string): void => decided(namespace).forEach(({ metadata }) => enqueue(metadata.namespace));
+  world.on("policy", wake);
+  world.on("pod", (namespace) => wake(namespace));
+  world.on("app", ({ metadata }) => wake(metadata.namespace));
+  const ticker = setInterval(wake, TICK_MS).unref();
+  stopping.addEventListener("abort", () => clearInterval(ticker));
+  addMetrics(registry, decided);
+
+  return createUpdater({ cached, uncached, tableOf: (app) => tables.of(app) });
+}

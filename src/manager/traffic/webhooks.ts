@@ -1,0 +1,69 @@
+// What a proxy needs to route admission requests, and what an app is told if its pods cannot.
+import { sameData } from "../../api/canonical.ts";
+import { EVERYTHING } from "../../api/protocol.ts";
+import { selects } from "../../api/selector.ts";
+import { subsetByLabels } from "../../api/subsets.ts";
+import { annotationsFor, sameWebhook } from "../../api/traffic/capture.ts";
+import type { Owners, Peer } from "../../api/traffic/protocol.ts";
+import type { ViewTable } from "../../api/view-table.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { PodFacts } from "../plan/facts.ts";
+
+export function ownersOf({ current, views, groups, accesses }: ViewTable): Owners {
+  return {
+    current,
+    cluster: Object.fromEntries(Object.entries(views).map(([specHash, { cluster }]) => [specHash, cluster])),
+    groups: groups.map(({ namespaces, access }) => ({ namespaces, owns: access })),
+    predicates: accesses.map(({ owns }) => owns),
+  };
+}
+
+/** From each pod's own report: its labels and the app's status say what its run should be, not what it is. */
+export function peersOf({ metadata, spec }: VirtualApp, pods: readonly PodFacts[]): Peer[] {
+  const peers = pods.flatMap((pod): Peer[] => {
+    const { name, uid, ip, capture, labels } = pod;
+    const report = pod.record?.report;
+    const assignment = report?.assignment;
+    const port = capture?.port ?? spec.configuration?.webhook?.port;
+    if (!ip || !port || pod.finished || (pod.hasSidecar && !assignment)) return [];
+    if (assignment?.app ? assignment.app.uid !== metadata.uid : !selects(spec.selector, labels)) return [];
+    const run =
+      assignment && assignment.specHash !== EVERYTHING
+        ? { subset: assignment.subset, specHash: assignment.specHash }
+        : { subset: metadata.deletionTimestamp ? undefined : subsetByLabels(spec, labels) };
+    const state = {
+      admitted: report?.admitted ?? false,
+      stopping: report?.order !== undefined,
+      ready: pod.ready && !pod.terminating,
+    };
+    return [{ name, uid, ip, port, fingerprint: report?.fingerprint, ...run, ...state }];
+  });
+  return peers.toSorted((a, b) => (a.uid < b.uid ? -1 : 1));
+}
+
+/** Whether other pods' proxies may need to hear of this change. */
+export function changesPeers(apps: readonly VirtualApp[], pod: PodFacts, previous: PodFacts | undefined): boolean {
+  if (!apps.some(({ spec }) => spec.configuration?.webhook)) return false;
+  const seen = ({ ip, ready, terminating, labels, record }: PodFacts): unknown[] => {
+    const { assignment, admitted, order, fingerprint } = record?.report ?? {};
+    return [ip, ready, terminating, labels, assignment, admitted, order, fingerprint];
+  };
+  // A deletion repeats the pod's last state.
+  return !previous || pod.terminating || pod.finished || !sameData(seen(pod), seen(previous));
+}
+
+export function uncaptured(
+  { spec }: VirtualApp,
+  members: readonly { pod?: PodFacts }[],
+): { reason: string; message: string } | undefined {
+  const webhook = spec.configuration?.webhook;
+  const pod = members
+    .map((member) => member.pod)
+    .find((each) => webhook && each && !each.terminating && !(each.capture && sameWebhook(each.capture, webhook)));
+  if (!webhook || !pod) return undefined;
+  const cause = pod.capture
+    ? "was injected for another port or certDir than spec.configuration.webhook gives"
+    : "answers every admission request itself, since its webhook port is not captured";
+  const message = `Pod ${pod.name} ${cause}. In its pod template, set the annotations ${annotationsFor(webhook)}.`;
+  return { reason: "WebhookNotCaptured", message };
+}

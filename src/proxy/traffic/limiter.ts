@@ -1,0 +1,60 @@
+// One entry of ratePolicies. Asking spends nothing, so a call that anything refuses costs no token.
+import { LRUCache } from "lru-cache";
+import { TRAFFIC_LIMITS } from "../../api/traffic/limits.ts";
+import type { RatePolicy } from "../../api/traffic/policy.ts";
+
+export type Limited = { kind: "bucket" | "maxInFlight" | "exponentialBackoff"; waitMs: number; cause: string };
+
+/** Times are monotonic. `key` names a call, for back-off. */
+export class Limiter {
+  /** An edit of the limits keeps what has been spent. */
+  limits: RatePolicy;
+  #bucket = { tokens: Infinity, atMs: 0 };
+  #inFlight = 0;
+  #failing?: LRUCache<string, { failures: number; atMs: number }>;
+
+  constructor(limits: RatePolicy) {
+    this.limits = limits;
+  }
+
+  ask(key: string, nowMs: number): Limited | undefined {
+    const { bucket, maxInFlight, exponentialBackoff: backoff } = this.limits;
+    const failing = this.#failing?.get(key);
+    const doublings = (failing?.failures ?? 0) - (backoff?.continuouslyFailureTimes ?? 0) - 1;
+    if (backoff && failing && doublings >= 0) {
+      const delayMs = Math.min(backoff.baseDelayInMillisecond * 2 ** doublings, backoff.maxDelayInMillisecond);
+      const waitMs = failing.atMs + delayMs - nowMs;
+      const cause = `this call keeps failing (${failing.failures} in a row)`;
+      if (waitMs > 0) return { kind: "exponentialBackoff", waitMs, cause };
+    }
+    if (maxInFlight !== undefined && this.#inFlight >= maxInFlight) {
+      return { kind: "maxInFlight", waitMs: 0, cause: `this pod may have ${maxInFlight} such calls open at once` };
+    }
+    const lacking = 1 - this.#tokens(nowMs);
+    if (!bucket || lacking <= 0) return undefined;
+    const cause = `this pod may make ${bucket.qps} such calls a second, in bursts of ${bucket.burst}`;
+    return { kind: "bucket", waitMs: (lacking / bucket.qps) * 1000, cause };
+  }
+
+  /** Each `start` needs one `finish`. */
+  start(nowMs: number): void {
+    this.#bucket = { tokens: this.#tokens(nowMs) - 1, atMs: nowMs };
+    this.#inFlight++;
+  }
+
+  answered(key: string, status: number, nowMs: number): void {
+    if (status < 400 || !this.limits.exponentialBackoff) return void this.#failing?.delete(key);
+    this.#failing ??= new LRUCache({ max: TRAFFIC_LIMITS.backoffKeys });
+    this.#failing.set(key, { failures: (this.#failing.get(key)?.failures ?? 0) + 1, atMs: nowMs });
+  }
+
+  finish(): void {
+    this.#inFlight--;
+  }
+
+  #tokens(nowMs: number): number {
+    const { bucket } = this.limits;
+    if (!bucket) return Infinity;
+    return Math.min(bucket.burst, this.#bucket.tokens + ((nowMs - this.#bucket.atMs) * bucket.qps) / 1000);
+  }
+}

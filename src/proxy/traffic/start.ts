@@ -1,0 +1,31 @@
+// Puts the sidecar's traffic side together. The webhook half is loaded only in a pod whose webhook port is captured.
+import type { Logger } from "pino";
+import type { Registry } from "prom-client";
+import type { Report } from "../../api/report.ts";
+import { SIDECAR_PATHS, type SidecarConfig } from "../../api/sidecar.ts";
+import type { TrafficIds, TrafficUpdate } from "../../api/traffic/protocol.ts";
+import type { RunKeeper } from "../run/keeper.ts";
+import type { Layer } from "../wire/call.ts";
+import { createPolicyLayer } from "./layer.ts";
+import { Policies } from "./policies.ts";
+import { TrafficStore } from "./store.ts";
+
+export type TrafficOptions = { config: SidecarConfig; keeper: RunKeeper; registry: Registry; log: Logger };
+
+export type Traffic = {
+  police: Layer;
+  ids(): TrafficIds;
+  receive(update: TrafficUpdate): void;
+  report(): Pick<Report, "traffic" | "fingerprint">;
+};
+
+export function startTraffic({ config, registry, log }: TrafficOptions): Traffic {
+  const store = new TrafficStore(`${SIDECAR_PATHS.volume}/traffic.json`, log);
+  const policies = new Policies({ store, namespace: config.pod.namespace, registry, log });
+  return {
+    police: createPolicyLayer(policies),
+    ids: () => store.ids(["policies"]),
+    receive: (update) => store.receive(update),
+    report: () => ({ traffic: policies.report() }),
+  };
+}
