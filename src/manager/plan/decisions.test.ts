@@ -1,0 +1,267 @@
+// Single decisions of the planner. test/simulation draws whole rolls.
+import { describe, expect, it } from "vitest";
+import { compileRouting } from "../../api/routing.ts";
+import { emptyTable } from "../../api/view-table.ts";
+import { directiveFor } from "./directive.ts";
+import { eventsOf } from "./events.ts";
+import { plan } from "./plan.ts";
+
+const SPEC = {
+  selector: { matchLabels: { app: "a" } },
+  configuration: { controller: { leaderElectionName: "lock" } },
+  route: { subRules: [{ name: "rule", match: [{ namespaceSelector: { matchLabels: { canary: "yes" } } }] }] },
+  subsets: [{ name: "canary", labels: { canary: "yes" }, routeRules: ["rule"] }],
+};
+
+/** An app whose proxies do as they are told. Pods named `c…` are canaries; the first pod on each lock leads. */
+class Mesh {
+  app = { metadata: { name: "app", namespace: "ns", uid: "app", generation: 1, creationTimestamp: "1" } };
+  table = emptyTable();
+  namespaces = [{ name: "moving" }, { name: "stable" }, { name: "test", labels: { canary: "yes" } }];
+  pods = [];
+  forbidden = [];
+  finished = new Set();
+  silent = new Set();
+  nowMs = 1_000_000;
+  reasons = [];
+
+  constructor(names, spec = SPEC) {
+    this.app.spec = structuredClone(spec);
+    for (const name of names) this.add(name);
+    this.settle();
+  }
+
+  add(name, more = {}) {
+    const labels = { app: "a", canary: name.startsWith("c") ? "yes" : "no" };
+    const record = { sequence: 1, report: { run: 1, admitted: false, activity: "Idle" } };
+    const controller = { running: true, changedAtMs: 0 };
+    this.pods.push({
+      name,
+      uid: name,
+      labels,
+      serviceAccount: "sa",
+      createdAtMs: 0,
+      hasSidecar: true,
+      ready: true,
+      controller,
+      record,
+      ...more,
+    });
+    return this;
+  }
+
+  pod = (name) => this.pods.find((pod) => pod.name === name);
+  entry = (name) => this.app.status.pods.find((pod) => pod.name === name);
+  condition = (type) => this.app.status.conditions.find((condition) => condition.type === type);
+
+  settle(passMs = 0) {
+    this.nowMs += passMs;
+    for (let round = 0; round < 5; round++) {
+      const { app, pods, table, namespaces, forbidden, finished, nowMs } = this;
+      this.last = plan({
+        app,
+        apps: [app],
+        pods,
+        table,
+        namespaces,
+        forbidden,
+        finished,
+        nowMs,
+        routing: compileRouting(app.spec),
+      });
+      this.reasons.push(...eventsOf(app.status, this.last.status).map(({ reason }) => reason));
+      [app.status, this.table] = [this.last.status, this.last.table];
+      for (const pod of pods.filter(({ name, record }) => record && !this.silent.has(name))) this.#obey(pod);
+    }
+    return this;
+  }
+
+  #obey(pod) {
+    const { report } = pod.record;
+    const { run, call } = directiveFor({ pod, report, app: this.app, table: this.table, releasing: [] });
+    report.answered = call;
+    if (!run) return;
+    const leaders = this.pods.filter(
+      ({ record }) =>
+        record?.report.activity === "Leading" && record.report.assignment.subset === run.assignment.subset,
+    );
+    const leads = run.admitted && leaders.every((leader) => leader === pod);
+    Object.assign(report, {
+      assignment: run.assignment,
+      admitted: run.admitted,
+      activity: leads ? "Leading" : "Asking",
+    });
+  }
+
+  move() {
+    this.namespaces[0] = { name: "moving", labels: { canary: "yes" } };
+    return this.settle();
+  }
+
+  restart() {
+    const { pod, run } = this.app.status.slot;
+    this.pod(pod).record.report = { run: run + 1, admitted: false, activity: "Idle" };
+    this.settle();
+    return pod;
+  }
+
+  roll() {
+    const order = [];
+    while (this.app.status.slot && order.length < 20) order.push(this.restart());
+    return order;
+  }
+}
+
+describe("a roll", () => {
+  it("takes broken pods, standbys, the leader that gives up, and last the leader that gains", () => {
+    const mesh = new Mesh(["c1", "d1", "d2", "d3"]);
+    mesh.pod("d3").controller.running = false;
+    mesh.move().pod("d3").controller.running = true;
+    expect(mesh.roll()).toEqual(["d3", "d2", "d1", "c1"]);
+    expect(mesh.condition("Ready").status).toBe("True");
+  });
+
+  it("admits a new view only when the old one that overlaps it has ended", () => {
+    const mesh = new Mesh(["c1", "c2", "d1"]).move();
+    expect(mesh.restart()).toBe("c2");
+    expect(mesh.entry("c2")).toMatchObject({ role: "Waiting", message: "its view overlaps that of pod d1" });
+    expect(mesh.restart()).toBe("d1");
+    expect(mesh.entry("c2").run.admitted).toBe(true);
+  });
+
+  it("tells of each step", () => {
+    const mesh = new Mesh(["d1"]);
+    mesh.reasons = [];
+    mesh.move().roll();
+    expect(mesh.reasons.toSorted()).toEqual(
+      [
+        "ViewChanged",
+        "ViewChanged",
+        "RollStarted",
+        "RestartOrdered",
+        "OrderRecorded",
+        "ContainerStopped",
+        "RunEnded",
+        "Admitted",
+        "PodBack",
+        "RolledOut",
+      ].toSorted(),
+    );
+  });
+
+  it("stalls past the deadline, keeps the slot, and gives the same pod a newer spec", () => {
+    const mesh = new Mesh(["d1", "d2"]).move();
+    mesh.pod("d2").ready = false;
+    mesh.restart();
+    expect(mesh.settle(600_000).condition("Stalled")).toMatchObject({
+      status: "True",
+      message: expect.stringContaining("it is not Ready"),
+    });
+    mesh.app.spec.rollout = { resync: "again" };
+    expect(mesh.settle().app.status.slot).toMatchObject({ pod: "d2", run: 2, step: "Ordered" });
+  });
+
+  it.each([
+    ["with proof", ["d2"], 0, "d1"],
+    ["with none, just short of 120 s", [], 119_999, "d2"],
+    ["with none, after 120 s", [], 120_000, "d1"],
+  ])("frees the slot of a pod that vanished %s only once its admission has ended", (_case, finished, passMs, slot) => {
+    const mesh = new Mesh(["d1", "d2"]).move();
+    mesh.pods.pop();
+    mesh.finished = new Set(finished);
+    expect(mesh.settle().settle(passMs).app.status.slot.pod).toBe(slot);
+  });
+});
+
+it.each([
+  ["Paused", (mesh) => (mesh.app.spec.rollout = { paused: true }), []],
+  ["Held", (mesh) => (mesh.pod("d2").held = true), ["d1"]],
+  ["Terminating", (mesh) => (mesh.pod("d2").terminating = true), ["d1"]],
+  ["ProxySilent", (mesh) => mesh.silent.add("d2"), ["d1"]],
+  ["ProxyFault", (mesh) => (mesh.pod("d2").record.report.fault = "full"), ["d1"]],
+  ["NoSidecar", (mesh) => Object.assign(mesh.pod("d2"), { hasSidecar: false, record: undefined }), ["d1"]],
+])("a pod that is %s takes no slot, and the canary that waits for it keeps its view", (blocker, block, order) => {
+  const mesh = new Mesh(["c1", "d1", "d2"]);
+  block(mesh);
+  expect(mesh.move().settle(8_000).roll()).toEqual(order);
+  expect(mesh.entry("d2").blocker).toBe(blocker);
+  expect(mesh.entry("c1").blocker).toBe(blocker === "Paused" ? "Paused" : "LastAdmitted");
+  expect(mesh.condition("Ready")).toMatchObject({ status: "False", reason: blocker });
+});
+
+it("keeps the last run of a view whose objects would go to a forbidden lock", () => {
+  const mesh = new Mesh(["c1", "d1", "d2"]);
+  mesh.forbidden = [{ serviceAccount: "sa", subset: "canary", message: "no rule" }];
+  expect(mesh.move().roll()).toEqual(["d2"]);
+  expect(mesh.entry("d1")).toMatchObject({ blocker: "LockForbidden", message: "no rule" });
+});
+
+it("counts a pod that may be passing through as admitted over everything", () => {
+  const mesh = new Mesh([]).add("c1").add("d1");
+  mesh.pod("d1").record.passThrough = true;
+  mesh.silent.add("d1");
+  expect(mesh.settle().entry("c1").run.admitted).toBe(false);
+});
+
+it("lets a deleted app go only when every pod sees everything, and knows that it may", () => {
+  const mesh = new Mesh(["c1", "d1"]);
+  mesh.app.metadata.deletionTimestamp = "now";
+  mesh.settle().restart();
+  expect(mesh.last.rolledBack).toBe(false);
+  mesh.restart();
+  expect(mesh.last.rolledBack).toBe(true);
+  expect(mesh.app.status.pods.map(({ run }) => `${run.subset}${run.specHash}`)).toEqual(["everything", "everything"]);
+});
+
+describe("shards", () => {
+  const sharded = (names, shards) =>
+    new Mesh(names, { selector: SPEC.selector, configuration: SPEC.configuration, sharding: { shards } });
+  const shardsOf = (mesh) => mesh.app.status.pods.map(({ subset }) => subset);
+
+  it("get a pod each first, and then standbys on other nodes", () => {
+    const mesh = sharded([], 2);
+    for (const [name, node] of [
+      ["p1", "a"],
+      ["p2", "b"],
+      ["p3", "a"],
+      ["p4", "b"],
+    ])
+      mesh.add(name, { node });
+    expect(shardsOf(mesh.settle())).toEqual(["", "shard-1", "shard-1", ""]);
+  });
+
+  it("take a spare by an ordered restart when one loses its last pod", () => {
+    const mesh = sharded(["p1", "p2", "p3"], 2);
+    mesh.pod("p2").finished = true;
+    expect(mesh.settle().roll()).toEqual(["p3"]);
+    expect(shardsOf(mesh)).toEqual(["", "shard-1"]);
+  });
+
+  it("wait for a pod that is starting rather than restart a spare", () => {
+    const mesh = sharded(["p1", "p2", "p3"], 2);
+    mesh.pod("p2").finished = true;
+    mesh.add("p4", { record: undefined, createdAtMs: mesh.nowMs });
+    expect(mesh.settle().app.status.slot).toBeUndefined();
+    expect(mesh.settle(15_000).app.status.slot.pod).toBe("p3");
+  });
+
+  it("never take another's only pod, and name what is unserved", () => {
+    const mesh = sharded(["p1", "p2"], 2);
+    mesh.pod("p1").finished = true;
+    expect(shardsOf(mesh.settle())).toEqual(["shard-1"]);
+    expect(mesh.condition("Leaderless")).toMatchObject({
+      reason: "UnservedShards",
+      message: expect.stringContaining("(default)"),
+    });
+  });
+});
+
+it.each([
+  ["past the deadline, if asked", true, 601_000, "d1"],
+  ["within the deadline", true, 599_000, undefined],
+  ["past the deadline, unasked", false, 601_000, undefined],
+])("evicts, or not, for a restart delay that ends %s", (_case, evictOnBackoff, delayMs, evicted) => {
+  const mesh = new Mesh(["d1"], { ...SPEC, rollout: { evictOnBackoff } }).move();
+  mesh.pod("d1").controller = { running: false, backOffUntilMs: mesh.nowMs + delayMs };
+  expect(mesh.settle().last.evict?.name).toBe(evicted);
+});
