@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Registry } from "prom-client";
 import type { Report } from "../../api/report.ts";
 import { SIDECAR_PATHS, type SidecarConfig } from "../../api/sidecar.ts";
+import { CAPTURE_ENV, decodeCapture } from "../../api/traffic/capture.ts";
 import type { TrafficIds, TrafficUpdate } from "../../api/traffic/protocol.ts";
 import type { RunKeeper } from "../run/keeper.ts";
 import type { Layer } from "../wire/call.ts";
@@ -19,13 +20,20 @@ export type Traffic = {
   report(): Pick<Report, "traffic" | "fingerprint">;
 };
 
-export function startTraffic({ config, registry, log }: TrafficOptions): Traffic {
+export function startTraffic({ config, keeper, registry, log }: TrafficOptions): Traffic {
   const store = new TrafficStore(`${SIDECAR_PATHS.volume}/traffic.json`, log);
   const policies = new Policies({ store, namespace: config.pod.namespace, registry, log });
+  const capture = decodeCapture(process.env[CAPTURE_ENV]);
+  let fingerprint: string | undefined;
+  if (capture) {
+    void import("../admission/start.ts").then(({ startAdmission }) => {
+      fingerprint = startAdmission({ config, capture, keeper, store, policies, registry, log });
+    });
+  }
   return {
     police: createPolicyLayer(policies),
-    ids: () => store.ids(["policies"]),
+    ids: () => store.ids(capture ? ["policies", "owners", "peers"] : ["policies"]),
     receive: (update) => store.receive(update),
-    report: () => ({ traffic: policies.report() }),
+    report: () => ({ traffic: policies.report(), fingerprint }),
   };
 }
