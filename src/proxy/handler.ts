@@ -42,6 +42,8 @@ export type HandlerOptions = {
   podNamespace: string;
   log: Log;
   observe: Observer;
+  /** TrafficPolicies. */
+  police?: Layer;
   timeouts?: Timeouts;
 };
 
@@ -60,7 +62,7 @@ const refuseUnclear: Layer = (call, next) => {
   return next(call);
 };
 
-function createStack({ upstream, run, podNamespace, observe, timeouts = TIMEOUTS }: HandlerOptions): Send {
+function createStack({ upstream, run, podNamespace, observe, police, timeouts = TIMEOUTS }: HandlerOptions): Send {
   const forward = createForwarder(upstream, timeouts);
   const lookup = createLookup(upstream);
   const hidden = (count: number): void => observe.hidden(count);
@@ -77,6 +79,7 @@ function createStack({ upstream, run, podNamespace, observe, timeouts = TIMEOUTS
     overrideUserAgent,
     // The lock leaves the stack here, so nothing below can delay or refuse a renewal.
     gateLock({ run, forward, timeouts }, podNamespace),
+    ...(police ? [police] : []),
     filterLists(collections),
     filterWatches(collections),
     guardView(run, lookup),

@@ -76,23 +76,20 @@ it.for([
   expect(peakMiB).toBeLessThan(130);
 });
 
+const quiet = (_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders();
+
 it("ends a watch whose connection is silently dropped, by TCP probes alone", async () => {
-  const { proxy, api } = await loopback((_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders());
+  const { proxy, api } = await loopback(quiet);
   const watch = await proxy.watch("/api/v1/pods?watch=1");
-  const rule = [
-    "INPUT",
-    "--in-interface=lo",
-    "--protocol=tcp",
-    `--destination-port=${api.address.port}`,
-    "--jump=DROP",
-  ];
+  const rule = ["INPUT", "-i", "lo", "-p", "tcp", "--dport", String(api.address.port), "-j", "DROP"];
   await inside(["iptables", "--wait", "--insert", ...rule]);
   onTestFinished(() => inside(["iptables", "--wait", "--delete", ...rule]));
   await expect(watch.next()).rejects.toThrow("aborted");
 }, 90_000);
 
 it("is left with no socket or listener by 1,000 dropped watches", async () => {
-  const { proxy, api } = await loopback((_request, response) => response.writeHead(200, JSON_HEADERS).flushHeaders());
+  // Each watch takes two handshakes, and this version resumes a session without a key exchange.
+  const { proxy, api } = await loopback(quiet, { tls: { maxVersion: "TLSv1.2" } });
   for (let round = 0; round < 50; round++) {
     await Promise.all(Array.from({ length: 20 }, async () => (await proxy.watch("/api/v1/pods?watch=1")).close()));
   }

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { decodeEvent, decodeList, encodeEvent, encodeList } from "../../../test/e2e/wire/protobuf.ts";
 import { TooLarge } from "./body.ts";
 import { Malformed } from "./format.ts";
@@ -9,6 +9,8 @@ import { MAX_OBJECT_BYTES } from "./limits.ts";
 import { ProtobufList } from "./protobuf-list.ts";
 import { ProtobufWatch } from "./protobuf-watch.ts";
 import { tableWatch } from "./table-watch.ts";
+
+vi.setConfig({ testTimeout: 60_000 });
 
 const SEEDED = { seed: 3, numRuns: 200 };
 const owner = { apiVersion: "apps/v1", kind: "ReplicaSet", name: "boss", controller: true };

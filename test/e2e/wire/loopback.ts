@@ -23,7 +23,7 @@ export async function loopback(answer, options = {}) {
     const received = { method, url, query, headers, headersDistinct, body, response };
     requests.push(received);
     answer(received, response);
-  });
+  }, options.tls);
   const proxy = await startProxy(api.address, { view: viewOf({ ours: true, theirs: false }), ...options });
   onTestFinished(() => [proxy, api].forEach((part) => part.close()));
   return { proxy, api, requests };

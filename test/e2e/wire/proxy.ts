@@ -17,9 +17,9 @@ export async function certificateFor(...hosts) {
 
 let loopbackCertificate;
 
-export async function listen(listener = undefined) {
+export async function listen(listener = undefined, tls = {}) {
   const { cert, key, ca } = await (loopbackCertificate ??= certificateFor("127.0.0.1"));
-  const server = createServer({ cert, key, keepAliveTimeout: 60_000 }, listener);
+  const server = createServer({ cert, key, keepAliveTimeout: 60_000, ...tls }, listener);
   const sockets = new Set();
   server.on("secureConnection", (socket) => sockets.add(socket.on("close", () => sockets.delete(socket))));
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -110,7 +110,7 @@ export async function startProxy(to, options = {}) {
     },
     timeouts: { ...TIMEOUTS, ...timeouts },
   });
-  const front = await listen();
+  const front = await listen(undefined, options.tls);
   for (const [event, listener] of Object.entries(handler)) front.server.on(event, listener);
   const client = connect({ ...front.address, token: to.token });
   const close = () => [client, front, upstream].forEach((part) => part.close());
