@@ -10,6 +10,8 @@ COPY deploy deploy
 RUN npm run build && echo '{"type":"module"}' >module.json
 
 FROM node:24-bookworm-slim
+# For pods whose traffic is redirected to the proxy.
+RUN apt-get update && apt-get install --yes --no-install-recommends nftables && rm -rf /var/lib/apt/lists/*
 # Static, because init copies it into pods whose images have no C library.
 COPY --from=busybox:1.37-musl /bin/busybox /usr/local/bin/busybox
 COPY --from=build /src/module.json /app/package.json

@@ -10,6 +10,7 @@ const DEBIAN_PROGRAMS = {
   containerd: "ctr",
   runc: "runc",
   iptables: "iptables",
+  nftables: "nft",
   conntrack: "conntrack",
   iproute2: "ip",
   openssl: "openssl",

@@ -6,7 +6,7 @@ import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
 import { inside } from "./enclosure.ts";
-import { BUSYBOX, CONTROLLER_IMAGE, MESH_IMAGE, PAUSE_IMAGE, STATE, TOOLS } from "./paths.ts";
+import { BUSYBOX, CONTROLLER_IMAGE, MESH_IMAGE, NFT, PAUSE_IMAGE, STATE, TOOLS } from "./paths.ts";
 
 export type Layer = { tar: string; digest: string };
 export type Image = { name: string; layers: Layer[]; entrypoint: string[]; user?: string; env?: string[] };
@@ -99,7 +99,7 @@ export async function loadMeshImage(dist: string, name = MESH_IMAGE): Promise<vo
       await cp(dist, `${root}/app/dist`, { recursive: true });
       await writeFile(`${root}/app/package.json`, JSON.stringify({ type: "module" }));
     });
-    const layers = [await programLayer(`${TOOLS}/bin/node`), await programLayer(BUSYBOX), app];
+    const layers = [await programLayer(`${TOOLS}/bin/node`), await programLayer(BUSYBOX), await programLayer(NFT), app];
     await loadImage({ name, layers, entrypoint: [`${BIN}/node`, "/app/dist/ctrlmesh.js"] });
   });
 }

@@ -24,6 +24,7 @@ export const TOOLS = `${CACHE}/${CONDA_PACKAGES.join("_").replaceAll("=", "-")}`
 /** Only what the sandbox runs is linked here. The rest of TOOLS would hide the caller's own node and openssl. */
 export const TOOLS_PATH = `${TOOLS}/path`;
 export const BUSYBOX = "/bin/busybox";
+export const NFT = "/usr/sbin/nft";
 export const CNI_PLUGINS = "/usr/lib/cni";
 
 export const NODE_NAME = "node1";

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { execa } from "execa";
 import { messageOf, UserError } from "../../api/errors.ts";
 import { entering, isRunning, requireRunning, sandboxEnv } from "../../sandbox/enclosure.ts";
-import { requireHost } from "../../sandbox/host.ts";
+import { installMissing, requireHost } from "../../sandbox/host.ts";
 import { loadArchive } from "../../sandbox/images.ts";
 import { interruptible, statusOf } from "../../sandbox/interrupt.ts";
 import { down, up } from "../../sandbox/lifecycle.ts";
@@ -49,6 +49,7 @@ export function addSandboxCommands(program: Command): void {
     .description("rebuild the mesh's image from this package, install it and restart the manager")
     .action(async () => {
       await requireRunning();
+      await installMissing(say);
       await loadMesh(PACKAGE_ROOT);
       say("✓ The mesh is reloaded. Pods that were injected earlier keep their proxy until it restarts.");
     });
