@@ -136,7 +136,7 @@ describe("a replica", () => {
     const { ask, uncached } = replica(current, current);
     await ask(await idOf(current));
     expect(uncached).toHaveBeenCalledTimes(0);
-    const updates = await Promise.all([ask("none"), ask(await idOf(reading()))]);
+    const updates = await Promise.all([ask("none"), ask("older")]);
     expect(updates.map(({ policies }) => policies.value.policies[0].generation)).toEqual([2, 2]);
     expect(uncached).toHaveBeenCalledTimes(1);
   });
