@@ -4,6 +4,7 @@ import { UserError } from "../../api/errors.ts";
 import { ANNOTATIONS, INIT_CONTAINER, PROXY_CONTAINER } from "../../api/names.ts";
 import { CONTROLLER_PATHS, hasSidecar } from "../../api/sidecar.ts";
 import type { InjectionSettings } from "../settings.ts";
+import { webhookAskedBy, withCapture } from "./capture.ts";
 import { redirectedEnv } from "./env.ts";
 import { chooseController } from "./options.ts";
 import { allContainers, type Container, type Pod, type PodSpec } from "./pod.ts";
@@ -44,7 +45,8 @@ export function injectPod(given: Pod, settings: InjectionSettings, surroundings:
   refuseReservedNames(pod.spec);
 
   const probes = ownProbesOf(controller);
-  const plan: Plan = { pod, controller, tokenMount, probes, settings, ports: choosePorts(pod.spec) };
+  const ports = choosePorts(pod.spec, webhookAskedBy(pod)?.port);
+  const plan: Plan = { pod, controller, tokenMount, probes, settings, ports };
   const spec: PodSpec = {
     ...withPullSecrets(pod.spec, settings.imagePullSecrets),
     containers: pod.spec.containers.map((container) => (container === controller ? redirect(plan) : container)),
@@ -52,8 +54,9 @@ export function injectPod(given: Pod, settings: InjectionSettings, surroundings:
     initContainers: [...(pod.spec.initContainers ?? []), initContainer(plan), proxyContainer(plan)],
     volumes: [...(pod.spec.volumes ?? []), ...addedVolumes(plan)],
   };
-  const warnings = probeWarnings(controller.name, probes);
-  return { kind: "injected", pod: { ...withoutSkipReason(pod), spec }, container: controller.name, warnings };
+  const captured = withCapture({ ...withoutSkipReason(pod), spec }, controller);
+  const warnings = [...probeWarnings(controller.name, probes), ...captured.warnings];
+  return { kind: "injected", pod: captured.pod, container: controller.name, warnings };
 }
 
 function redirect({ controller, tokenMount, ports, probes }: Plan): Container {

@@ -72,6 +72,6 @@ function amountOf(quantity: string | undefined): number {
   return Number(`${digits}e${decimal ? 3 * ("num kMGTPE".indexOf(decimal) - 3) : (exponent ?? 0)}`);
 }
 
-function badAnnotation(name: string, value: string | undefined, expected: string): UserError {
+export function badAnnotation(name: string, value: string | undefined, expected: string): UserError {
   return new UserError(`the annotation ${name} is ${JSON.stringify(value?.slice(0, 80))}. Set it to ${expected}.`);
 }

@@ -6,8 +6,8 @@ export type Ports = { api: number; probe: number };
 const FIRST_PORT = 26443;
 
 /** Containers listen on ports that they do not declare, so a number in a flag, variable or probe counts as taken. */
-export function choosePorts(spec: PodSpec): Ports {
-  const taken = new Set<number>();
+export function choosePorts(spec: PodSpec, reserved?: number): Ports {
+  const taken = new Set([reserved]);
   const note = (value: unknown): void => {
     if (typeof value === "object" && value !== null) Object.values(value).forEach(note);
     else for (const [digits] of String(value).matchAll(/\d+/g)) taken.add(Number(digits));
