@@ -17,6 +17,12 @@ it("starts run 1 when there is no file, and goes on from one that it saved", () 
   expect(loadState(path, NOW)).toEqual(stored);
 });
 
+it("does not take a file that has gone missing for a new pod", () => {
+  saveState(path, stored);
+  rmSync(path);
+  expect(loadState(path, NOW)).toMatchObject({ run: 0, lost: "its state file is missing" });
+});
+
 it.each([
   ["cut short", (text) => text.slice(0, 40), "corrupt"],
   ["empty", () => "", "corrupt"],
