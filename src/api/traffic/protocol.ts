@@ -48,7 +48,7 @@ export type Peer = {
   ready: boolean;
 };
 
-export type TrafficParts = { policies: PolicySet; owners: Owners; peers: Peer[] };
+type TrafficParts = { policies: PolicySet; owners: Owners; peers: Peer[] };
 export type PartName = keyof TrafficParts;
 export type TrafficUpdate = { [Name in PartName]?: { id: string; value?: TrafficParts[Name] } };
 /** A part that is left out is not wanted. */

@@ -11,7 +11,7 @@ import { choose, ownersIn, withOwnRun, type OwnRun } from "./choose.ts";
 import { createRelay, Unreached, type Destination, type Message } from "./relay.ts";
 import { readPayload, type Payload, type Review } from "./review.ts";
 
-export type Outcome = "local" | "forwarded" | "denied" | "declined" | "failed";
+type Outcome = "local" | "forwarded" | "denied" | "declined" | "failed";
 export type Routed = { outcome: Outcome; reply: Reply; cause?: string };
 
 export type RouterOptions = {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { TRAFFIC_LIMITS } from "../../api/traffic/limits.ts";
 import { decide } from "./decide.ts";
-import { Enforcer, keyOf } from "./enforcer.ts";
+import { Enforcer } from "./enforcer.ts";
 
 const START = Date.parse("2030-01-01T00:00:00Z");
 const at = (ms) => ({ wallMs: START + ms, monotonicMs: ms });
@@ -78,7 +78,7 @@ it("maxInFlight admits a call for each one that ends", () => {
 describe("back-off", () => {
   const backoff = { baseDelayInMillisecond: 100, maxDelayInMillisecond: 300, continuouslyFailureTimes: 1 };
   const answer = (limit, ms, status, facts = call("delete")) =>
-    ask(limit, ms, facts).limiters[0].answered(keyOf(facts), status, ms);
+    ask(limit, ms, facts).limiters[0].answered(facts, status, ms);
 
   it("doubles up to its ceiling, after the free failures, and a success clears it", () => {
     const limit = enforcer(rate({ exponentialBackoff: backoff }));

@@ -17,13 +17,6 @@ export type Objection = {
 };
 export type Injected = { delayMs: number; abortCode?: number; endTime: string };
 
-/** Longer than any path of the API, and it bounds what back-off keeps of a call. */
-const MAX_KEY_LENGTH = 768;
-
-export function keyOf({ verb, path }: CallFacts): string {
-  return `${verb} ${path}`.slice(0, MAX_KEY_LENGTH);
-}
-
 export class Enforcer {
   readonly policy: Policy;
   readonly #namespace: string;
@@ -71,7 +64,7 @@ export class Enforcer {
       if (this.#breakersOf(call).some(({ name }) => name === trip.breaker)) return this.objectionOf(trip);
     }
     const [longest] = this.#limitersOf(call)
-      .flatMap((limiter) => limiter.ask(keyOf(call), now.monotonicMs) ?? [])
+      .flatMap((limiter) => limiter.ask(call, now.monotonicMs) ?? [])
       .toSorted((a, b) => b.waitMs - a.waitMs);
     return longest && { ...longest, cause: `${longest.cause}.` };
   }

@@ -7,7 +7,6 @@ import { now } from "../run/keeper.ts";
 import { Refused, type Call, type Layer, type Reply, type Send } from "../wire/call.ts";
 import { splitTarget } from "../wire/query.ts";
 import { decide, type Decision } from "./decide.ts";
-import { keyOf } from "./enforcer.ts";
 import type { Policies } from "./policies.ts";
 
 /** What upstream answers. No client repeats a call that gets it. */
@@ -77,7 +76,7 @@ export function createPolicyLayer(policies: Policies): Layer {
 
     if (limiters.length > 0) call.response.once("close", () => limiters.forEach((limiter) => limiter.finish()));
     const answered = (status: number): void =>
-      limiters.forEach((limiter) => limiter.answered(keyOf(facts), status, performance.now()));
+      limiters.forEach((limiter) => limiter.answered(facts, status, performance.now()));
     try {
       await inject(decision, call);
       const reply = await next(call);

@@ -1,11 +1,16 @@
 // One entry of ratePolicies. Asking spends nothing, so a call that anything refuses costs no token.
 import { LRUCache } from "lru-cache";
+import { digestOf } from "../../api/canonical.ts";
 import { TRAFFIC_LIMITS } from "../../api/traffic/limits.ts";
+import type { CallFacts } from "../../api/traffic/match.ts";
 import type { RatePolicy } from "../../api/traffic/policy.ts";
 
 export type Limited = { kind: "bucket" | "maxInFlight" | "exponentialBackoff"; waitMs: number; cause: string };
 
-/** Times are monotonic. `key` names a call, for back-off. */
+/** A digest, since a path may be of any length. */
+const keyOf = ({ verb, path }: CallFacts): string => digestOf([verb, path], 12);
+
+/** Times are monotonic. */
 export class Limiter {
   /** An edit of the limits keeps what has been spent. */
   limits: RatePolicy;
@@ -17,9 +22,9 @@ export class Limiter {
     this.limits = limits;
   }
 
-  ask(key: string, nowMs: number): Limited | undefined {
+  ask(call: CallFacts, nowMs: number): Limited | undefined {
     const { bucket, maxInFlight, exponentialBackoff: backoff } = this.limits;
-    const failing = this.#failing?.get(key);
+    const failing = this.#failing?.get(keyOf(call));
     const doublings = (failing?.failures ?? 0) - (backoff?.continuouslyFailureTimes ?? 0) - 1;
     if (backoff && failing && doublings >= 0) {
       const delayMs = Math.min(backoff.baseDelayInMillisecond * 2 ** doublings, backoff.maxDelayInMillisecond);
@@ -42,8 +47,9 @@ export class Limiter {
     this.#inFlight++;
   }
 
-  answered(key: string, status: number, nowMs: number): void {
-    if (status < 400 || !this.limits.exponentialBackoff) return void this.#failing?.delete(key);
+  answered(call: CallFacts, status: number, nowMs: number): void {
+    if (status < 400 || !this.limits.exponentialBackoff) return void this.#failing?.delete(keyOf(call));
+    const key = keyOf(call);
     this.#failing ??= new LRUCache({ max: TRAFFIC_LIMITS.backoffKeys });
     this.#failing.set(key, { failures: (this.#failing.get(key)?.failures ?? 0) + 1, atMs: nowMs });
   }
