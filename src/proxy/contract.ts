@@ -48,6 +48,11 @@ export type LiveView = {
   awaitAccess(namespace: string, hiding: boolean): Promise<Access | undefined>;
   /** The access to a namespace that was deleted a moment ago: its last DELETED events may still be on their way. */
   formerAccess(namespace: string): Access | undefined;
+  /**
+   * How often a namespace has come back at once with another access. Its first objects may have been judged by the old
+   * one, before the news of the deletion came.
+   */
+  reversals(): number;
   /** Calls `listener` each time `current` and `access` have changed, until the returned function is called. */
   onChange(listener: () => void): () => void;
 };
@@ -55,8 +60,11 @@ export type LiveView = {
 export type Run = {
   /** Waits until the manager has told this run what it is. */
   routes(signal: AbortSignal): Promise<Routes | { refusal: Refusal }>;
-  /** Ask last, just before forwarding. Not for the lock, Events, reviews or dry runs. */
-  permitWrite(): Promise<Permit>;
+  /**
+   * Ask last, just before forwarding. Not for the lock, Events, reviews or dry runs. `giveUp` is called if the write is
+   * still unanswered when the lease that it was sent under runs out.
+   */
+  permitWrite(giveUp: () => void): Promise<Permit>;
   /** Ask just before forwarding any call on the lock. */
   permitLock(call: LockCall): Promise<Permit<LockOutcome>>;
   /** A Lease that is not the lock was read or written by name. It may be the one that the controller elects on. */

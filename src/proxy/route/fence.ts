@@ -8,7 +8,7 @@ export function fenceWrites(run: Run): Layer {
   async function fenced(call: Call, next: Send): Promise<Reply> {
     // The body first: a slow one would otherwise land long after the permit. A connection's is a stream of any size.
     if (call.routes.view && call.info.verb !== "connect") await bodyOf(call);
-    const permit = await run.permitWrite();
+    const permit = await run.permitWrite(() => call.giveUp?.());
     if ("refusal" in permit) throw new Refused(permit.refusal);
     try {
       return await next(call);

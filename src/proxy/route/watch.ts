@@ -67,8 +67,9 @@ export function filterWatches({ plan, sendNarrowed, trails, lookup, timeouts, hi
     const { info, view, sight } = read;
     const filter = new WatchFilter(options);
     let expired = false;
+    const reversals = view.reversals();
     const check = (): void => {
-      expired ||= !isSound(pushed, view, info);
+      expired ||= !isSound(pushed, view, info) || view.reversals() !== reversals;
       if (expired) source.destroy();
     };
     const stop = view.onChange(check);

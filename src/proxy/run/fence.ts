@@ -6,14 +6,22 @@ export type Lead =
 const DEFAULT_LEASE_SECONDS = 15;
 const MAX_MARGIN_MS = 2_000;
 
+/** For a write that is on its way when the lease runs out. */
+function marginMs(durationSeconds: number): number {
+  return Math.min(MAX_MARGIN_MS, (durationSeconds * 1000) / 5);
+}
+
 /** The lease is counted from when the renewal was sent, since the API server may have stored it at any time after. */
 export function renewed(lead: Lead, sentAtMs: number, durationSeconds = DEFAULT_LEASE_SECONDS): Lead {
   // An answer can come late. It must not undo what was learnt since it was sent.
   if (lead.kind === "lost" && sentAtMs < lead.atMs) return lead;
   if (lead.kind === "renewed" && sentAtMs < lead.sentAtMs) return lead;
-  // The margin is for a write that is on its way when the lease runs out.
-  const durationMs = durationSeconds * 1000;
-  return { kind: "renewed", sentAtMs, safeForMs: durationMs - Math.min(MAX_MARGIN_MS, durationMs / 5) };
+  return { kind: "renewed", sentAtMs, safeForMs: durationSeconds * 1000 - marginMs(durationSeconds) };
+}
+
+/** Half-way through the margin. A write that is stuck in a partition would otherwise land whenever that heals. */
+export function cutOffAt(sentAtMs: number, durationSeconds = DEFAULT_LEASE_SECONDS): number {
+  return sentAtMs + durationSeconds * 1000 - marginMs(durationSeconds) / 2;
 }
 
 export function lost(lead: Lead, nowMs: number): Lead {

@@ -17,7 +17,7 @@ export function now(): Now {
   return { wallMs: Date.now(), monotonicMs: performance.now() };
 }
 
-export class RunKeeper extends EventEmitter<{ change: []; view: []; "drop-connections": []; saved: [] }> {
+export class RunKeeper extends EventEmitter<{ change: []; tick: []; view: []; "drop-connections": []; saved: [] }> {
   #state: RunState;
   readonly #options: KeeperOptions;
   readonly #ticker = setInterval(() => this.#tick(), TICK_MS).unref();
@@ -79,6 +79,7 @@ export class RunKeeper extends EventEmitter<{ change: []; view: []; "drop-connec
       this.#options.log.info("the state file can be saved again");
       this.emit("saved");
     }
+    this.emit("tick");
     this.emit("change");
   }
 

@@ -1,4 +1,5 @@
 // A run's view, indexed for the data path, as namespaces come and go.
+import { sameData } from "../../api/canonical.ts";
 import { entryOf } from "../../api/memo.ts";
 import type { Access, ClientRules, View } from "../../api/view.ts";
 import type { LiveView } from "../contract.ts";
@@ -13,6 +14,7 @@ export class RunView implements LiveView {
   readonly #keeper: RunKeeper;
   readonly #run: number;
   #view: View;
+  #reversals = 0;
   #accesses = new Map<string, Access>();
   #byNamespace = new Map<string | undefined, Access>();
   readonly #former = new Map<string | undefined, { access: Access; untilMs: number }>();
@@ -61,6 +63,11 @@ export class RunView implements LiveView {
     return former && performance.now() < former.untilMs ? former.access : undefined;
   }
 
+  reversals(): number {
+    this.current();
+    return this.#reversals;
+  }
+
   onChange(listener: () => void): () => void {
     this.#keeper.on("view", listener);
     return () => this.#keeper.off("view", listener);
@@ -76,7 +83,11 @@ export class RunView implements LiveView {
     this.#byNamespace = new Map([[undefined, intern(this.#view.cluster)]]);
     for (const group of this.#view.groups) {
       const access = intern(group.access);
-      for (const namespace of group.namespaces) this.#byNamespace.set(namespace, access);
+      for (const namespace of group.namespaces) {
+        this.#byNamespace.set(namespace, access);
+        const last = before.byNamespace.get(namespace) ?? this.formerAccess(namespace);
+        if (last && !sameData(last.lists, access.lists)) this.#reversals++;
+      }
     }
     const nowMs = performance.now();
     for (const [namespace, { untilMs }] of this.#former) if (untilMs <= nowMs) this.#former.delete(namespace);

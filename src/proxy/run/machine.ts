@@ -4,7 +4,7 @@ import { lockName } from "../../api/names.ts";
 import type { HeldLock, LockPlace } from "../../api/lock.ts";
 import type { Directive, ViewUpdate } from "../../api/protocol.ts";
 import type { LockCall, LockOutcome } from "../contract.ts";
-import { lost, renewed } from "./fence.ts";
+import { cutOffAt, lost, renewed } from "./fence.ts";
 import {
   LEARNING_MS,
   lostRun,
@@ -171,7 +171,11 @@ function lockAnswered(
     const known = stored.led && mine?.holder === holder && mine.verb === verb;
     return {
       stored: known ? undefined : { held: [...others, held], led: true },
-      live: { lead: renewed(live.lead, sentAtMs, durationSeconds), vacated: live.connections === 0 },
+      live: {
+        lead: renewed(live.lead, sentAtMs, durationSeconds),
+        cutOffAtMs: Math.max(live.cutOffAtMs ?? 0, cutOffAt(sentAtMs, durationSeconds)),
+        vacated: live.connections === 0,
+      },
     };
   }
   if (!mine || holder === mine.holder) return undefined;

@@ -53,13 +53,22 @@ export class RunPort implements Run {
     });
   }
 
-  permitWrite(): Promise<Permit> {
+  permitWrite(giveUp: () => void): Promise<Permit> {
     const { keeper } = this.#options;
     return keeper.until((waitedMs): Permit | undefined => {
       const verdict = writeVerdict(keeper.state, this.number, waitedMs, now());
       if (verdict.kind !== "forward") return verdict.kind === "refuse" ? this.#refuse(verdict.reason) : undefined;
       keeper.dispatch({ kind: "write-sent" });
-      return { done: () => keeper.dispatch({ kind: "write-answered" }) };
+      const giveUpIfLate = (): void => {
+        if (now().monotonicMs >= (keeper.state.live.cutOffAtMs ?? Infinity)) giveUp();
+      };
+      if (keeper.state.live.lead.kind === "renewed") keeper.on("tick", giveUpIfLate);
+      return {
+        done: () => {
+          keeper.off("tick", giveUpIfLate);
+          keeper.dispatch({ kind: "write-answered" });
+        },
+      };
     });
   }
 

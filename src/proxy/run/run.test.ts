@@ -113,6 +113,11 @@ it.each([
   expect(named(lockVerdict(state, 1, { ...given, led: now.monotonicMs < 13_000 }, waitedMs, now))).toBe(verdict);
 });
 
+it("cuts off unanswered writes between the fence and the end of the lease, which each renewal moves on", () => {
+  expect(play(...LEADER).state.live.cutOffAtMs).toBe(14_000);
+  expect(play(...LEADER, saw("me", "claim", 2_000), saw("me", "claim", 1_000)).state.live.cutOffAtMs).toBe(16_000);
+});
+
 describe("an order", () => {
   const ORDERED = [...LEADER, 10_500, told({ order: 1 })];
   const STOPPED = [...ORDERED, "write-sent", container(15_000), "connection-closed"];

@@ -24,6 +24,8 @@ export type Stored = {
   held: HeldLock[];
   /** Whether the present container has led. */
   led: boolean;
+  /** Whether any container of this run has. */
+  hasLed?: boolean;
   lockPlaces: LockPlace[];
   /** Namespaces whose objects were hidden before the manager had told of them. */
   hidden: string[];
@@ -35,6 +37,8 @@ export type Stored = {
 /** What dies with the proxy. */
 export type Live = {
   lead: Lead;
+  /** When writes that were sent under the lease, and are still unanswered, must be cut off. */
+  cutOffAtMs?: number;
   /** Every connection has closed since the last renewal, so the next startup probe is for a new container. */
   vacated: boolean;
   connections: number;

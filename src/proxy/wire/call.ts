@@ -23,6 +23,8 @@ export type Call = {
   upgrade: boolean;
   /** The client waits for `100 Continue` before it sends the body. */
   expectsContinue: boolean;
+  /** Set once it is forwarded. What has not reached the API server by then never will. */
+  giveUp?: () => void;
 };
 
 export type Reply<Body = Buffer | Readable | AsyncGenerator<Buffer>> = {

@@ -7,7 +7,7 @@ import { isWrite } from "./classify.ts";
 import { endToEnd } from "./headers.ts";
 import type { Timeouts } from "./limits.ts";
 import { parameter } from "./query.ts";
-import type { Upstream } from "./upstream.ts";
+import { reset, type Upstream } from "./upstream.ts";
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
@@ -66,10 +66,12 @@ export function createForwarder(upstream: Upstream, timeouts: Timeouts): Send {
     fail: (error: Error) => void,
   ): void {
     const write = isWrite(call.info);
-    const timer = setTimeout(() => {
+    call.giveUp = () => {
+      clearTimeout(timer);
       fail(refused(504, "Timeout", `the API server at ${upstream.authority} did not answer in time.`));
-      outgoing.destroy();
-    }, timeouts.answerMs);
+      reset(outgoing);
+    };
+    const timer = setTimeout(call.giveUp, timeouts.answerMs);
     let answered = false;
     const answer = (reply: Reply | Promise<Reply>): void => {
       answered = true;

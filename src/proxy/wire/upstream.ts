@@ -1,7 +1,7 @@
 // The connections to the API server.
-import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { Agent, request } from "node:https";
-import { isIP, type Socket } from "node:net";
+import { connect, isIP, type Socket, type TcpNetConnectOpts } from "node:net";
 import { createSecureContext } from "node:tls";
 import { readBody } from "./body.ts";
 
@@ -35,12 +35,25 @@ const IDLE_MS = 30_000;
 const TCP_KEEP_ALIVE_MS = 15_000;
 const MAX_ANSWER_BYTES = 16 * 2 ** 20;
 
+/** Node can reset a TCP socket, but not through the TLS one on top of it. */
+const beneath = new WeakMap<Socket, Socket>();
+
 class KeepAliveAgent extends Agent {
-  // The `keepAlive` option starts TCP probes only when a socket returns to the pool, which a watch's never does.
-  override createConnection(...parameters: Parameters<Agent["createConnection"]>): Socket {
-    const socket = super.createConnection(...parameters) as Socket;
-    return socket.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS);
+  override createConnection(...[options]: Parameters<Agent["createConnection"]>): Socket {
+    const { host, port } = options as TcpNetConnectOpts;
+    // The agent's `keepAlive` starts TCP probes only when a socket returns to the pool, which a watch's never does.
+    const tcp = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEP_ALIVE_MS });
+    const socket = super.createConnection({ ...options, socket: tcp } as typeof options) as Socket;
+    beneath.set(socket, tcp);
+    return socket;
   }
+}
+
+/** After a plain close, the kernel would go on trying to deliver the request for minutes. */
+export function reset(outgoing: ClientRequest): void {
+  const tcp = outgoing.socket && beneath.get(outgoing.socket);
+  if (tcp && !tcp.connecting && !tcp.destroyed) tcp.resetAndDestroy();
+  outgoing.destroy();
 }
 
 export function createUpstream({ host, port, ca }: UpstreamOptions): Upstream {

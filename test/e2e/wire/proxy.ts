@@ -67,6 +67,7 @@ function liveView(first, seen) {
       await live.whileAwaiting(namespace);
       return index.get(namespace);
     },
+    reversals: () => 0,
     formerAccess: (namespace) => former.get(namespace),
     onChange(listener) {
       listeners.add(listener);

@@ -1,0 +1,22 @@
+import { expect, it } from "vitest";
+import { FULL_ACCESS, NO_ACCESS } from "../../api/view.ts";
+import { RunView } from "./live-view.ts";
+
+const viewWith = (access) => ({ groups: access ? [{ namespaces: ["a"], access }] : [], cluster: NO_ACCESS });
+
+it.each([
+  ["is new", [undefined, FULL_ACCESS], 0],
+  ["comes back as it was", [FULL_ACCESS, undefined, { ...FULL_ACCESS }], 0],
+  ["comes back as another subset's", [FULL_ACCESS, undefined, NO_ACCESS], 1],
+  ["comes back before the run heard that it left", [NO_ACCESS, FULL_ACCESS], 1],
+])("counts a reversal, or not, when a namespace %s", (_case, accesses, reversals) => {
+  const [first, ...later] = accesses.map(viewWith);
+  const keeper = { state: { stored: { run: 1, view: { view: first } } } };
+  const live = new RunView(keeper, first);
+  for (const view of later) {
+    keeper.state.stored.view = { view };
+    live.current();
+  }
+  expect(live.reversals()).toBe(reversals);
+  expect(live.access("a")).toEqual(accesses.at(-1));
+});
