@@ -1,0 +1,87 @@
+// A schedule is plain data: a cluster, and what happens to it. Its seed also fixes every delay inside the run.
+import { drawTakes, EDITS, FAULTS } from "./faults.ts";
+import { Random } from "./random.ts";
+import { TEAMS } from "./shape.ts";
+
+/** Faults begin within this time. */
+const STORM_MS = 30_000;
+const MOMENTS = ["slot", "ordered", "killed", "exited", "started", "run-ended", "admitted", "leading"];
+
+function drawController(random) {
+  const elects = random.chance(0.85);
+  return {
+    elects,
+    releases: elects && random.chance(0.4),
+    readyOnlyAsLeader: elects && random.chance(0.2),
+    ignoresSigterm: random.chance(0.03),
+    bootMs: random.pick([100, 1_500]),
+    startupMs: random.pick([0, 0, 0, 6_000]),
+    readyMs: random.pick([0, 0, 4_000]),
+    shutdownMs: random.pick([50, 1_000, 3_000]),
+  };
+}
+
+function drawSetup(random) {
+  const tracks = random.pick([
+    [undefined, "canary"],
+    [undefined, "canary"],
+    [undefined, undefined, "canary"],
+    [undefined, undefined, "canary"],
+    [undefined, "canary", "beta"],
+    [undefined, undefined, "canary", "canary"],
+    [undefined, undefined],
+    [undefined, undefined, undefined],
+  ]);
+  const takes = (track) => (tracks.includes(track) ? drawTakes(random) : undefined);
+  const most = tracks.filter((track) => !track).length;
+  return {
+    tracks,
+    teams: Array.from({ length: random.between(3, 5) }, () => random.pick(TEAMS)),
+    shape: { canary: takes("canary"), beta: takes("beta"), shards: random.between(1, most) },
+    controller: drawController(random),
+    appAtMs: random.chance(0.2) ? random.between(200, 6_000) : 0,
+    statefulSet: random.chance(0.3),
+    evicts: random.chance(0.1),
+    latencyMs: random.pick([5, 30, 100]),
+    settleMs: random.pick([10, 200, 500]),
+    statusLagMs: random.pick([100, 1_500]),
+  };
+}
+
+function drawKind(random, table) {
+  const kinds = Object.keys(table);
+  let left = random.next() * kinds.reduce((sum, kind) => sum + table[kind].weight, 0);
+  return kinds.find((kind) => (left -= table[kind].weight) < 0) ?? kinds[0];
+}
+
+export function drawSchedule(seed) {
+  const random = new Random(seed, "schedule");
+  const setup = drawSetup(random);
+  // Bugs need several faults in one place, so a schedule keeps to a few kinds, and mostly to one pod.
+  const kinds = Array.from({ length: random.between(2, 8) }, () => drawKind(random, FAULTS));
+  const victim = random.between(0, setup.tracks.length - 1);
+  const drawFault = (kind, atMs) => ({
+    kind,
+    atMs,
+    podIndex: random.chance(0.7) ? victim : random.between(0, 3),
+    managerIndex: random.between(0, 1),
+    ...FAULTS[kind].draw(random),
+  });
+  const editAtMs = random.between(3_000, random.pick([6_000, 6_000, 18_000]));
+  const faults = [drawFault(drawKind(random, EDITS), editAtMs)];
+  for (const kind of [...kinds, random.pick(kinds)]) {
+    const last = random.pick(faults);
+    const nearMs = last.atMs + random.pick([0, last.forMs ?? 0]) + random.between(-2_000, 3_000);
+    const fault = drawFault(
+      kind,
+      random.chance(0.6) ? Math.min(STORM_MS, Math.max(0, nearMs)) : random.between(0, 20_000),
+    );
+    // It then waits for that moment, and strikes the pod whose moment it is.
+    if (random.chance(0.3)) {
+      const delayMs = random.between(0, random.pick([20, 2_000]));
+      Object.assign(fault, { atMs: random.between(0, editAtMs), on: random.pick(MOMENTS), delayMs });
+    }
+    faults.push(fault);
+  }
+  return { seed, setup, faults: faults.toSorted((a, b) => a.atMs - b.atMs) };
+}
