@@ -1,0 +1,84 @@
+import { once } from "node:events";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { text } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
+import { cpuMs } from "../process.ts";
+
+/** Direct calls have no `pid`. */
+export type Contender = { name: string; origin: string; token: string; ca: string; pid?: number };
+export type Call = { path: string; method?: string; accept?: string; type?: string; body?: string };
+
+export const JSON_TYPE = "application/json";
+export const PROTOBUF_TYPE = "application/vnd.kubernetes.protobuf";
+
+/** HTTP/1.1 on kept connections, without gzip. Any answer but a success fails the job. */
+export class Client {
+  readonly name: string;
+  readonly #contender: Contender;
+  readonly #agent: http.Agent;
+  readonly #request: typeof http.request;
+
+  constructor(contender: Contender) {
+    const secure = contender.origin.startsWith("https:");
+    const options = { keepAlive: true, noDelay: true, secureContext: createSecureContext({ ca: contender.ca }) };
+    this.name = contender.name;
+    this.#contender = contender;
+    this.#agent = secure ? new https.Agent(options) : new http.Agent(options);
+    this.#request = secure ? https.request : http.request;
+  }
+
+  cpuMs(): number {
+    return this.#contender.pid === undefined ? 0 : cpuMs(this.#contender.pid);
+  }
+
+  async open({ path, method = "GET", accept = JSON_TYPE, type = JSON_TYPE, body }: Call): Promise<IncomingMessage> {
+    const { origin, token } = this.#contender;
+    const headers = { authorization: `Bearer ${token}`, accept, ...(body && { "content-type": type }) };
+    const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+      this.#request(origin + path, { method, headers, agent: this.#agent }, resolve)
+        .on("error", reject)
+        .end(body);
+    });
+    if ((reply.statusCode ?? 500) < 300) return reply;
+    throw new Error(`${this.name}: ${method} ${path} gave ${reply.statusCode}: ${await text(reply)}`);
+  }
+
+  /** Until the last byte, which is not decoded. */
+  async time(call: Call): Promise<{ ms: number; bytes: number }> {
+    const startMs = performance.now();
+    const reply = await this.open(call);
+    let bytes = 0;
+    await once(
+      reply.on("data", (chunk: Buffer) => (bytes += chunk.length)),
+      "end",
+    );
+    return { ms: performance.now() - startMs, bytes };
+  }
+
+  /** Reads a watch up to its `count`th event. */
+  async readEvents(call: Call, count: number): Promise<void> {
+    let [seen, skip] = [0, 0];
+    let head: number[] = [];
+    for await (const chunk of (await this.open(call)) as AsyncIterable<Buffer>) {
+      if (call.accept === PROTOBUF_TYPE) {
+        // Each frame starts with its length in four bytes.
+        for (let at = 0; at < chunk.length;) {
+          if (skip === 0) {
+            if (head.push(chunk[at++] ?? 0) === 4) [skip, head] = [Buffer.from(head).readUInt32BE(), []];
+            continue;
+          }
+          const step = Math.min(skip, chunk.length - at);
+          [at, skip] = [at + step, skip - step];
+          if (skip === 0) seen++;
+        }
+      } else for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) seen++;
+      if (seen >= count) return;
+    }
+    throw new Error(`${this.name}: the watch ended after ${seen} of ${count} events`);
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+}
