@@ -8,6 +8,9 @@ import { makeLayer } from "../../src/sandbox/images.ts";
 import { CACHE, TOOLS } from "../../src/sandbox/paths.ts";
 import { outside, ROOT } from "../support/commands.ts";
 
+/** Raise it when a layer is to be made in another way from the same inputs. */
+const RECIPES = 1;
+
 export const CLIENTS_CACHE = `${CACHE}/clients`;
 export const PROGRAMS = `${ROOT}/test/clients/programs`;
 
@@ -34,9 +37,9 @@ export async function sourcesOf(program: string) {
   return Promise.all(files.map((file) => readFile(`${PROGRAMS}/${program}/${file}`, "utf8")));
 }
 
-/** Made again only when `inputs` or the text of `fill` change. */
+/** Made again only when `inputs` change. */
 export async function cachedLayer(name: string, inputs: string[], fill: (root: string) => Promise<unknown>) {
-  const key = createHash("sha256").update(JSON.stringify([inputs, String(fill)]));
+  const key = createHash("sha256").update(JSON.stringify([RECIPES, inputs]));
   // Beside the sandbox's own layers, which containerd does not import twice.
   const tar = `${TOOLS}/layers/${name}-${key.digest("hex").slice(0, 12)}.tar`;
   if (!existsSync(`${tar}.json`)) {

@@ -22,8 +22,9 @@ def tell(key, value):
 
 
 def fill_cache():
+    everywhere = core.list_replication_controller_for_all_namespaces
     try:
-        for event in kubernetes.watch.Watch().stream(core.list_replication_controller_for_all_namespaces):
+        for event in kubernetes.watch.Watch().stream(everywhere, resource_version="0"):
             work = event["object"]
             if event["type"] == "ADDED":
                 tell("cached", work.metadata.namespace)
