@@ -1,0 +1,8 @@
+/** Besides 0, and 1 for a command that could not do its work. */
+export const EXIT = {
+  /** The work was done, and the answer is bad: a check failed, or a roll stalled. */
+  failed: 2,
+  /** The app cannot become Ready until someone acts. */
+  blocked: 3,
+  timedOut: 4,
+} as const;

@@ -1,0 +1,107 @@
+// Will this app work?
+import { LABELS, subsetTitle } from "../../api/names.ts";
+import { selects } from "../../api/selector.ts";
+import { electionOf, shardsOf, subsetsOf } from "../../api/subsets.ts";
+import { validateSpec, warnAboutSpec } from "../../api/validation.ts";
+import type { Forbidden } from "../../manager/plan/facts.ts";
+import { type Denied, isDenied } from "../app/read.ts";
+import { count, howToServe, sentence } from "../app/words.ts";
+import { conditionOf, stateOf } from "../status/state.ts";
+import { fail, type Finding, type Findings, ok, orElse, unchecked, warn } from "./finding.ts";
+import { LET_THROUGH, type Probe, SEE_LOG } from "./install.ts";
+import { checkPods, type PodsFacts, START_MS } from "./pods.ts";
+
+/** `pods` are all those in the namespace. `injection` is absent unless the namespace is labelled. */
+export type AppFacts = PodsFacts & { injection?: Probe; forbidden: Forbidden[] | Denied };
+
+const ON_PURPOSE = ["Paused", "Held", "Terminating"];
+
+function* checkInjection({ app, injecting, injection }: AppFacts): Findings {
+  const { namespace } = app.metadata;
+  if (injecting === false) {
+    const fix = `Run "kubectl label namespace ${namespace} ${LABELS.injection}=enabled", unless you use "ctrlmesh inject".`;
+    yield warn("injection", `namespace ${namespace} is not labelled for injection`, fix);
+  } else if (isDenied(injection)) yield unchecked("injection", "the injection of a new pod", injection);
+  else if (injection?.problem)
+    yield fail("injection", "a new pod does not get its sidecar", LET_THROUGH, injection.problem);
+  else if (injection) yield ok("injection", "a new pod gets a native sidecar");
+}
+
+function* checkLockAccess({ app, forbidden, pods }: AppFacts): Findings {
+  if (!electionOf(app.spec) || subsetsOf(app.spec).length === 1 || !pods.some(({ hasSidecar }) => hasSidecar)) return;
+  if (isDenied(forbidden)) return yield unchecked("lock-rbac", "RBAC on the renamed locks", forbidden);
+  const problems = forbidden.map(({ subset, message }) => {
+    const [cause = "", ...fix] = message.split("; ");
+    return fail(
+      "lock-rbac",
+      `subset ${subsetTitle(subset)} may not use its lock`,
+      sentence(fix.join("; ")),
+      sentence(cause),
+    );
+  });
+  yield* orElse(problems, ok("lock-rbac", "RBAC allows the renamed locks wherever it allows the plain one"));
+}
+
+function* subsetProblems({ app, nowMs }: AppFacts): Findings {
+  for (const { name, pods, namespaces, leaderlessSince } of app.status?.subsets ?? []) {
+    const subset = `${app.spec.sharding && shardsOf(app.spec).includes(name) ? "shard" : "subset"} ${subsetTitle(name)}`;
+    const unserved = `Nothing serves its objects (${count(namespaces, "namespace")}).`;
+    if (pods === 0) {
+      const [report, cause] = leaderlessSince ? [fail, unserved] : [warn, "It owns nothing yet."];
+      yield report("subsets", `${subset} has no pod`, howToServe(app.spec, name), cause);
+    } else if (leaderlessSince) {
+      // A lock changes hands in less.
+      const report = nowMs - Date.parse(leaderlessSince) >= 2 * START_MS ? fail : warn;
+      const fix = `"ctrlmesh status ${app.metadata.name} -n ${app.metadata.namespace}" shows what its pods wait for.`;
+      yield report("subsets", `${subset} has had no leader since ${leaderlessSince}`, fix, unserved);
+    }
+  }
+}
+
+function checkRoll({ app, nowMs }: AppFacts): Finding {
+  const { phase, reason, message } = stateOf(app);
+  const { name, namespace, creationTimestamp } = app.metadata;
+  const follow = `"ctrlmesh status ${name} -n ${namespace}" shows what each pod waits for.`;
+  switch (phase) {
+    case "Unseen": {
+      const neglected = !app.status && nowMs - Date.parse(creationTimestamp) >= START_MS;
+      return (neglected ? fail : warn)("roll", "the manager has not acted on this spec", SEE_LOG);
+    }
+    case "Stalled":
+      return fail("roll", `the roll is stalled (${reason})`, follow, message);
+    case "Blocked": {
+      const fix = reason === "Paused" ? `Run "ctrlmesh resume ${name} -n ${namespace}".` : follow;
+      return (ON_PURPOSE.includes(reason) ? warn : fail)("roll", `the roll is blocked (${reason})`, fix, message);
+    }
+    case "Rolling":
+      return warn("roll", "a roll is under way", follow, message);
+    default:
+      return ok("roll", "no pod is stale");
+  }
+}
+
+export function* checkApp(given: AppFacts): Findings {
+  const { app } = given;
+  const problems = validateSpec(app.spec).map((problem) =>
+    fail("spec", "the spec is invalid", "Edit the app.", problem),
+  );
+  if (problems.length > 0) return yield* problems;
+  const warnings = warnAboutSpec(app.spec).map((fact) => warn("spec", fact, "Use the rule, or remove it."));
+  yield* orElse(warnings, ok("spec", "the spec is valid"));
+
+  const pods = given.pods.filter((pod) => !pod.finished && !pod.terminating && selects(app.spec.selector, pod.labels));
+  const facts = { ...given, pods };
+  yield* checkInjection(facts);
+  yield* checkPods(facts);
+  yield* checkLockAccess(facts);
+  const contested = conditionOf(app, "Contested");
+  if (contested?.status === "True") {
+    yield fail("selector", "another app selects the same pods", "Give each pod one app.", contested.message);
+  }
+  const subsets = app.status?.subsets?.length;
+  yield* orElse(
+    subsetProblems(facts),
+    subsets ? ok("subsets", `every subset is served (${count(subsets, "subset")})`) : undefined,
+  );
+  yield checkRoll(facts);
+}

@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { V1APIResourceList, V1Node, VersionInfo } from "@kubernetes/client-node";
+import { entryOf } from "../../api/memo.ts";
+import { API_VERSION, LABELS, MANAGER, SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { validateSpec } from "../../api/validation.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { LEASES, WEBHOOK_CONFIGURATION } from "../../kube/resources.ts";
+import { readPublished } from "../../manager/certificates/publish.ts";
+import type { LeaseSpec } from "../../manager/election.ts";
+import { APPS, VIEW_TABLES } from "../../manager/resources.ts";
+import { EXIT } from "../app/exit.ts";
+import { isDenied, listApps, noSuchApp, orDenied, readForbidden, readNamespace, readPods } from "../app/read.ts";
+import { titleOf } from "../app/words.ts";
+import { type Cluster, type ClusterFlags, withCluster } from "../cluster.ts";
+import { readManager } from "../install/common.ts";
+import { colorsFor, type OutputFlags, printData, printMarked } from "../output.ts";
+import { type AppFacts, checkApp } from "./app.ts";
+import { fail, renderSections, type Section, tally, unchecked } from "./finding.ts";
+import { checkInstall, type InstallFacts, releaseOf } from "./install.ts";
+import { probeInjection, probeValidation } from "./probes.ts";
+
+type Flags = ClusterFlags & OutputFlags & { strict?: boolean };
+type Surroundings = Pick<AppFacts, "pods" | "injecting" | "injection">;
+
+async function readDecider(kube: Kube): Promise<string | undefined> {
+  const read = async (): Promise<LeaseSpec> =>
+    (await kube.get<{ spec?: LeaseSpec }>(pathOf(LEASES, SYSTEM_NAMESPACE, MANAGER)))?.spec ?? {};
+  let lease = await read();
+  const durationMs = (lease.leaseDurationSeconds ?? 0) * 1000;
+  if (!(Math.abs(Date.now() - Date.parse(lease.renewTime ?? "")) < durationMs) || !lease.holderIdentity) {
+    // This machine's clock may be off, so only a Lease that does not change is taken to be abandoned.
+    await sleep(Math.min(durationMs / 3, 10_000));
+    const before = lease;
+    if ((lease = await read()).renewTime === before.renewTime) return undefined;
+  }
+  return lease.holderIdentity?.split("_")[0];
+}
+
+async function readNodes(kube: Kube): Promise<InstallFacts["nodes"]> {
+  const nodes = await kube.list<V1Node>(pathOf({ resource: "nodes" }));
+  return nodes.map(({ metadata, status }) => ({
+    name: metadata?.name ?? "",
+    kubelet: status?.nodeInfo?.kubeletVersion ?? "",
+  }));
+}
+
+async function readInstall({ kube, namespace }: Cluster): Promise<InstallFacts> {
+  const kubernetes = (await kube.get<VersionInfo>("/version"))?.gitVersion ?? "of an unknown version";
+  const served = (await kube.get<V1APIResourceList>(`/apis/${API_VERSION}`))?.resources.map(({ name }) => name) ?? [];
+  const [nodes, manager, decider, published, validation] = await Promise.all([
+    orDenied(readNodes(kube)),
+    orDenied(readManager(kube)),
+    orDenied(readDecider(kube)),
+    orDenied(readPublished(kube, { namespace: SYSTEM_NAMESPACE, webhookConfiguration: WEBHOOK_CONFIGURATION })),
+    served.includes(APPS.resource) ? probeValidation(kube, namespace) : undefined,
+  ]);
+  const unserved = [APPS.resource, VIEW_TABLES.resource].filter((resource) => !served.includes(resource));
+  return { kubernetes, nodes, unserved, manager, decider, published, validation, nowMs: Date.now() };
+}
+
+async function readSurroundings(kube: Kube, name: string): Promise<Surroundings> {
+  const [pods, namespace] = await Promise.all([readPods(kube, name), orDenied(readNamespace(kube, name))]);
+  if (isDenied(namespace)) return { pods, injection: namespace };
+  const injecting = namespace?.labels?.[LABELS.injection] === "enabled";
+  return { pods, injecting, injection: injecting ? await probeInjection(kube, name) : undefined };
+}
+
+async function appSections(
+  { kube, scope }: Cluster,
+  name: string | undefined,
+  managerRelease?: string,
+): Promise<Section[]> {
+  const all = await orDenied(listApps(kube, scope));
+  if (isDenied(all)) return [{ subject: "VirtualApps", findings: [unchecked("app", "the VirtualApps", all)] }];
+  const apps = all.filter(({ metadata }) => name === undefined || metadata.name === name);
+  if (name !== undefined && apps.length === 0) {
+    const finding = fail(
+      "app",
+      "it does not exist",
+      "Apply it, or correct the name.",
+      noSuchApp(name, scope, all).message,
+    );
+    return [{ subject: `VirtualApp ${name}`, findings: [finding] }];
+  }
+  if (apps.length === 0 && scope) printMarked("warn", `namespace ${scope} has no VirtualApp to check; try -n or -A`);
+
+  const known = new Map<string, Promise<Surroundings>>();
+  const judge = async (app: VirtualApp): Promise<Section["findings"]> => {
+    const { namespace } = app.metadata;
+    const around = await orDenied(entryOf(known, namespace, () => readSurroundings(kube, namespace)));
+    if (isDenied(around)) return [unchecked("pods", "the app's pods", around)];
+    const forbidden = validateSpec(app.spec).length > 0 ? [] : await readForbidden(kube, app, around.pods);
+    return [...checkApp({ app, ...around, forbidden, managerRelease, nowMs: Date.now() })];
+  };
+  const sections: Section[] = [];
+  for (const app of apps) sections.push({ subject: titleOf(app), findings: await judge(app) });
+  return sections;
+}
+
+export async function runCheck(name: string | undefined, flags: Flags): Promise<void> {
+  const sections = await withCluster(flags, async (cluster): Promise<Section[]> => {
+    const install = await readInstall(cluster);
+    const hasApps = !install.unserved.includes(APPS.resource);
+    return [
+      { subject: "Install", findings: [...checkInstall(install)] },
+      ...(hasApps ? await appSections(cluster, name, releaseOf(install.manager)) : []),
+    ];
+  });
+  const counts = tally(sections);
+  const passed = counts.fail === 0 && !(flags.strict && counts.warn > 0);
+  if (flags.output) printData({ passed, sections }, flags.output);
+  else process.stdout.write(renderSections(sections, colorsFor(process.stdout)));
+  if (!passed) process.exitCode = EXIT.failed;
+}

@@ -1,0 +1,184 @@
+// Do an app's pods have a sidecar, and do their controllers use it as the spec says?
+import { entryOf } from "../../api/memo.ts";
+import { ANNOTATIONS, LABELS, PROXY_CONTAINER } from "../../api/names.ts";
+import type { Report } from "../../api/report.ts";
+import { electionOf, subsetsOf } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { PodFacts } from "../../manager/plan/facts.ts";
+import { count, some } from "../app/words.ts";
+import { fail, type Finding, type Findings, ok, orElse, warn } from "./finding.ts";
+
+export type PodsFacts = {
+  app: VirtualApp;
+  /** Those that the app selects, and that have not finished and are not terminating. */
+  pods: readonly PodFacts[];
+  /** Whether the namespace is labelled for injection; absent if it could not be read. */
+  injecting?: boolean;
+  managerRelease?: string;
+  nowMs: number;
+};
+
+/** A controller calls the API server, and asks for its lock, well within this time of its start. */
+export const START_MS = 30_000;
+const MAX_REFUSALS = 5;
+
+const reportOf = (pod: PodFacts): Report | undefined => pod.record?.report;
+
+/** One finding for all the pods of which the same is said. `fact` goes after their names. */
+function forEachPod(pods: readonly PodFacts[], judge: (pod: PodFacts) => Finding | undefined): Finding[] {
+  const alike = new Map<string, { finding: Finding; names: string[] }>();
+  for (const pod of pods) {
+    const finding = judge(pod);
+    if (finding)
+      entryOf(alike, JSON.stringify(finding), () => ({ finding, names: [] as string[] })).names.push(pod.name);
+  }
+  return [...alike.values()].map(({ finding, names }) => ({
+    ...finding,
+    fact: `${names.length === 1 ? "pod" : "pods"} ${some(names)}: ${finding.fact}`,
+  }));
+}
+
+function noSidecar(pod: PodFacts, { app, injecting }: PodsFacts): Finding | undefined {
+  if (pod.hasSidecar) return undefined;
+  const because = (cause: string, fix: string): Finding =>
+    fail("sidecars", "no sidecar, so no view is enforced", fix, cause);
+  if (pod.labels?.[LABELS.inject] === "false") {
+    return because(`The label ${LABELS.inject}=false opts out.`, "Remove it from the pod template.");
+  }
+  if (pod.skipped)
+    return because(
+      `The webhook skipped it. ${pod.skipped}.`,
+      "Change the pod template, or its labels so that the app does not select it.",
+    );
+  if (injecting === false) {
+    const label = `kubectl label namespace ${app.metadata.namespace} ${LABELS.injection}=enabled`;
+    return because("The namespace is not labelled for injection.", `Run "${label}", then restart the workload.`);
+  }
+  return because("The pod was made before injection was on, or while the webhook was down.", "Restart the workload.");
+}
+
+function settled({ controller, record }: PodFacts, nowMs: number): boolean {
+  return controller.running && !record?.report.order && nowMs - controller.changedAtMs >= START_MS;
+}
+
+function proxyProblem(pod: PodFacts, { app, nowMs }: PodsFacts): Finding | undefined {
+  const report = reportOf(pod);
+  const log = `"kubectl -n ${app.metadata.namespace} logs POD -c ${PROXY_CONTAINER}"`;
+  if (report?.fault)
+    return fail("proxies", "the proxy refuses calls", `Read ${log}, then delete the pod.`, report.fault);
+  if (report) return undefined;
+  if (nowMs - pod.createdAtMs < START_MS)
+    return warn("proxies", "the proxy has not reported yet", "Check again in a moment.");
+  return fail("proxies", "the proxy has never reported", `See that the pod runs and may reach the manager: ${log}.`);
+}
+
+function trafficProblem(pod: PodFacts, { app, nowMs }: PodsFacts): Finding | undefined {
+  const { waiting } = pod.controller;
+  const inSlot = app.status?.slot?.uid === pod.uid;
+  const idle = reportOf(pod)?.activity === "Idle";
+  const goesRound =
+    "Take away the controller's own kubeconfig or API address (--kubeconfig, $KUBECONFIG, --master), or name the " +
+    `right container in the annotation ${ANNOTATIONS.container}.`;
+  if (idle && settled(pod, nowMs)) {
+    const cause = `It has run for over ${START_MS / 1000} s with no call through the proxy, so its view is not enforced.`;
+    return fail("traffic", "the controller goes round its proxy", goesRound, cause);
+  }
+  if (waiting && !inSlot && !["PodInitializing", "ContainerCreating"].includes(waiting)) {
+    const fix = `Read its log and Events.${idle ? ` If it fails a TLS check, it dials round the proxy. ${goesRound}` : ""}`;
+    return fail("traffic", `the controller is not running (${waiting})`, fix);
+  }
+  return undefined;
+}
+
+function lockProblem(pod: PodFacts, { app, nowMs }: PodsFacts): Finding | undefined {
+  const election = electionOf(app.spec);
+  const { activity, otherLeases = [], assignment } = reportOf(pod) ?? {};
+  // A run that began under another lock name says nothing of this one.
+  if (assignment?.election?.name !== election?.name) return undefined;
+  const field = "spec.configuration.controller.leaderElectionName";
+  const [other] = otherLeases;
+  if (other !== undefined && (!election || activity === "Calling")) {
+    const fact = `keeps asking for Lease ${some(otherLeases)}, and ${election ? `never for ${election.name}` : "the app names no lock"}`;
+    const report = election || subsetsOf(app.spec).length > 1 ? fail : warn;
+    return report("lock-name", fact, `If it elects on that Lease, set ${field} to ${other}.`);
+  }
+  if (!election || activity !== "Calling" || !settled(pod, nowMs)) return undefined;
+  const fix = `Turn on its leader election, or correct ${field}. If it has no election, leave out spec.configuration.controller.`;
+  return fail("lock-name", `calls the API server, but has never asked for the lock ${election.name}`, fix);
+}
+
+function oldSidecar(pod: PodFacts, { managerRelease }: PodsFacts): Finding | undefined {
+  const release = reportOf(pod)?.release;
+  const core = (version: string): string => version.replace(/[-+].*/, "");
+  if (!release || !managerRelease || core(release).localeCompare(core(managerRelease), "en", { numeric: true }) >= 0) {
+    return undefined;
+  }
+  const fact = `sidecar ${release} is older than manager ${managerRelease}`;
+  return warn("sidecar-release", fact, 'Replace the pods with "kubectl rollout restart". A resync keeps the sidecar.');
+}
+
+function* checkRefusals({ app, pods }: PodsFacts): Findings {
+  const totals = new Map<string, { times: number; ask: string }>();
+  for (const { verb, resource, namespace, count: times } of pods.flatMap((pod) => reportOf(pod)?.refusals ?? [])) {
+    const where = namespace ? (resource === "namespaces" ? ` ${namespace}` : ` --in ${namespace}`) : "";
+    const ask = `ctrlmesh explain ${app.metadata.name} ${resource}${where} -n ${app.metadata.namespace}`;
+    entryOf(totals, `${verb} ${resource}${namespace ? ` in namespace ${namespace}` : ""}`, () => ({
+      times: 0,
+      ask,
+    })).times += times;
+  }
+  for (const [call, { times, ask }] of [...totals]
+    .toSorted(([, a], [, b]) => b.times - a.times)
+    .slice(0, MAX_REFUSALS)) {
+    const fix = `"${ask}" names the rule. If every subset needs this, list it in subsetPublicResources, inside globalLimits.`;
+    yield warn("refusals", `refused ${count(times, "time")} as outside the view: ${call}`, fix);
+  }
+}
+
+export function* checkPods(facts: PodsFacts): Findings {
+  const { app, pods, managerRelease } = facts;
+  if (pods.length === 0) {
+    return yield fail(
+      "pods",
+      "spec.selector matches no pod",
+      "Start the controller in this namespace, with those labels.",
+    );
+  }
+  const meshed = pods.filter(({ hasSidecar }) => hasSidecar);
+  const each = (judge: (pod: PodFacts, facts: PodsFacts) => Finding | undefined, among = meshed): Finding[] =>
+    forEachPod(among, (pod) => judge(pod, facts));
+  // A pass is claimed only on evidence from every pod.
+  const ifAll = (test: (report: Report) => boolean, finding: Finding): Finding | undefined =>
+    meshed.length > 0 && meshed.every(({ record }) => record && test(record.report)) ? finding : undefined;
+  const election = electionOf(app.spec);
+
+  yield* orElse(each(noSidecar, [...pods]), ok("sidecars", `every pod has a sidecar (${count(pods.length, "pod")})`));
+  yield* orElse(
+    each(proxyProblem),
+    ifAll(() => true, ok("proxies", "every proxy has reported to the manager")),
+  );
+  yield* orElse(
+    each(trafficProblem),
+    ifAll(({ activity }) => activity !== "Idle", ok("traffic", "every controller calls through its proxy")),
+  );
+  yield* orElse(
+    each(lockProblem),
+    election &&
+      ifAll(
+        ({ activity, assignment }) =>
+          ["Asking", "Leading"].includes(activity) && assignment?.election?.name === election.name,
+        ok("lock-name", `every controller asks for the lock ${election.name}`),
+      ),
+  );
+  yield* orElse(
+    each(oldSidecar),
+    ifAll(
+      ({ release }) => Boolean(release && managerRelease),
+      ok("sidecar-release", "no sidecar is older than the manager"),
+    ),
+  );
+  yield* orElse(
+    checkRefusals(facts),
+    ifAll(() => true, ok("refusals", "no call has been refused as outside the view")),
+  );
+}

@@ -1,0 +1,51 @@
+// Dry runs through the webhooks. They take the API server's own path to the manager, and store nothing.
+import type { V1Pod } from "@kubernetes/client-node";
+import { API_VERSION, PROXY_CONTAINER } from "../../api/names.ts";
+import { hasCode, type Kube, KubeError } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { APPS, PODS } from "../../manager/resources.ts";
+import type { Probe } from "./install.ts";
+
+/** Longer than the API server waits for a webhook. */
+const DRY_RUN = { query: { dryRun: "All" }, timeoutMs: 40_000 };
+const metadata = { generateName: "ctrlmesh-check-" };
+
+function probeOf(error: unknown): Probe {
+  if (!(error instanceof KubeError) || [0, 401].includes(error.code)) throw error;
+  // RBAC, a quota or a policy can turn the probe away before the webhook has a say.
+  return [403, 404].includes(error.code) ? { denied: error.message } : { problem: error.message };
+}
+
+/** The app is bad on purpose: only a refusal shows that the webhook was called. */
+export async function probeValidation(kube: Kube, namespace: string): Promise<Probe> {
+  const app = { apiVersion: API_VERSION, kind: "VirtualApp", metadata, spec: { selector: {} } };
+  try {
+    await kube.create(pathOf(APPS, namespace), app, DRY_RUN);
+    return { problem: "A VirtualApp with an empty selector was accepted." };
+  } catch (error) {
+    return hasCode(error, 400) && error.message.includes("spec.selector") ? {} : probeOf(error);
+  }
+}
+
+export async function probeInjection(kube: Kube, namespace: string): Promise<Probe> {
+  const container = {
+    name: "check",
+    image: "ctrlmesh-check",
+    resources: { limits: { cpu: "10m", memory: "16Mi" } },
+    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
+  };
+  const securityContext = { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } };
+  const spec = { automountServiceAccountToken: true, securityContext, containers: [container] };
+  try {
+    const pod = await kube.create<V1Pod>(pathOf(PODS, namespace), { metadata, spec }, DRY_RUN);
+    const sidecar = pod.spec?.initContainers?.find(({ name }) => name === PROXY_CONTAINER);
+    if (!sidecar) return { problem: "A pod was admitted without one." };
+    return sidecar.restartPolicy === "Always"
+      ? {}
+      : { problem: "Its restartPolicy was dropped: SidecarContainers is off, or an old webhook removes the field." };
+  } catch (error) {
+    // Another webhook's policy may refuse the made-up image.
+    const refusedByOther = hasCode(error, 400) && !error.message.includes("ctrlmesh.kruise.io");
+    return refusedByOther ? { denied: error.message } : probeOf(error);
+  }
+}

@@ -1,0 +1,22 @@
+import { forResource, type GroupKind, type GroupResource, holds, not } from "../../api/predicate.ts";
+import type { ObjectFacts, Predicate } from "../../api/predicate.ts";
+import type { NamespaceFacts } from "../../api/routing.ts";
+import { possible } from "../../api/satisfy.ts";
+
+export type Question = {
+  resource: GroupResource;
+  /** The namespace whose access decides: the object's, or the object itself if it is a Namespace. */
+  home?: NamespaceFacts;
+  /** Absent to ask about every object of the resource. */
+  object?: ObjectFacts;
+  /** The kinds of `spec.sharding.resources`. */
+  kinds: GroupKind[];
+};
+
+/** For how many of the objects in question a predicate holds. */
+export function shareOf(predicate: Predicate, { resource, object }: Question): "all" | "some" | "none" {
+  if (object) return holds(predicate, resource, object) ? "all" : "none";
+  const left = forResource(predicate, resource);
+  if (!possible(left)) return "none";
+  return possible(not(left)) ? "some" : "all";
+}

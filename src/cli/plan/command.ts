@@ -1,0 +1,73 @@
+import type { V1Lease } from "@kubernetes/client-node";
+import { UserError } from "../../api/errors.ts";
+import { compileRouting, type NamespaceFacts } from "../../api/routing.ts";
+import { electionOf } from "../../api/subsets.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import type { Kube } from "../../kube/client.ts";
+import { pathOf } from "../../kube/paths.ts";
+import { LEASES } from "../../kube/resources.ts";
+import { shardedKinds } from "../../manager/reconcile/kinds.ts";
+import { EXIT } from "../app/exit.ts";
+import { isDenied, listApps, orDenied, readForbidden, readNamespaces, readPods, withTable } from "../app/read.ts";
+import { count, some } from "../app/words.ts";
+import { type ClusterFlags, withCluster } from "../cluster.ts";
+import { type Manifest, readManifests } from "../manifests/read.ts";
+import { colorsFor, oneLine, type OutputFlags, printData, printMarked } from "../output.ts";
+import { type Forecast, forecastOf } from "./forecast.ts";
+import { applied, isApp, type Proposal, proposalOf } from "./proposal.ts";
+import { renderForecast } from "./render.ts";
+
+type Flags = ClusterFlags & OutputFlags & { filename: string[]; strict?: boolean };
+
+async function readHolder(kube: Kube, { metadata, spec }: VirtualApp): Promise<string | undefined> {
+  const election = electionOf(spec);
+  if (!election) return undefined;
+  const path = pathOf(LEASES, election.namespace ?? metadata.namespace, election.name);
+  const lease = await orDenied(kube.get<V1Lease>(path));
+  return isDenied(lease) ? undefined : lease?.spec?.holderIdentity;
+}
+
+async function forecast(kube: Kube, proposal: Proposal, home: string, namespaces: NamespaceFacts[]): Promise<Forecast> {
+  if (!namespaces.some(({ name }) => name === home)) {
+    throw new UserError(
+      oneLine(`${proposal.manifest.where}: there is no namespace "${home}". Create it, or correct the name.`),
+    );
+  }
+  const apps = await listApps(kube, home);
+  const found = apps.find(({ metadata }) => metadata.name === proposal.name);
+  const live = found && (await withTable(kube, found));
+  // Pods after the app, as the manager reads them: no report is then older than the status.
+  const pods = await readPods(kube, home);
+  const nowMs = Date.now();
+  const app = applied(proposal, home, live?.app, nowMs);
+  const [kinds, forbidden, holder] = await Promise.all([
+    shardedKinds(kube, app.spec),
+    readForbidden(kube, app, pods),
+    readHolder(kube, app),
+  ]);
+  const routing = compileRouting(app.spec, kinds);
+  return forecastOf({ app, apps, table: live?.table, pods, routing, namespaces, forbidden, holder, nowMs });
+}
+
+export async function runPlan(flags: Flags): Promise<void> {
+  const manifests: Manifest[] = [];
+  for (const file of flags.filename) manifests.push(...(await readManifests(file)));
+  const proposals = manifests.filter(isApp).map((manifest) => proposalOf(manifest, flags.namespace));
+  const others = manifests.filter((manifest) => !isApp(manifest));
+  const kinds = some([...new Set(others.map(({ object }) => object.kind))]);
+  if (proposals.length === 0) throw new UserError(oneLine(`There is no VirtualApp to plan, only: ${kinds}. Check -f.`));
+  if (others.length > 0)
+    printMarked("warn", `left out of the plan: ${count(others.length, "other object")} (${kinds})`);
+
+  const items = await withCluster(flags, async ({ kube, namespace }) => {
+    const namespaces = await readNamespaces(kube);
+    const forecasts: Forecast[] = [];
+    for (const each of proposals) forecasts.push(await forecast(kube, each, each.namespace ?? namespace, namespaces));
+    return forecasts;
+  });
+  if (flags.output) printData({ items }, flags.output);
+  else process.stdout.write(items.map((item) => renderForecast(item, colorsFor(process.stdout))).join("\n"));
+  if (flags.strict && items.some(({ warnings }) => warnings.some(({ serious }) => serious))) {
+    process.exitCode = EXIT.failed;
+  }
+}

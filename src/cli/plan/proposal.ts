@@ -1,0 +1,125 @@
+// From a manifest to the VirtualApp that an apply would leave, or to the apply's refusal.
+import { UserError } from "../../api/errors.ts";
+import { API_VERSION } from "../../api/names.ts";
+import { validateSpec } from "../../api/validation.ts";
+import { type AppSpec, specSchema, type VirtualApp } from "../../api/virtualapp.ts";
+import type { Manifest } from "../manifests/read.ts";
+import { oneLine } from "../output.ts";
+import { conform, type Problem, type Schema } from "./shape.ts";
+
+export type Proposal = { name: string; namespace?: string; spec: AppSpec; manifest: Manifest };
+
+const NAME = /^(?!.*(\.[.-]|-\.))[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/;
+const MAX_PROBLEMS = 20;
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const TEXT: Schema = { type: "string" };
+const TEXT_MAP: Schema = { type: "object", additionalProperties: TEXT };
+const OTHER_METADATA = [
+  "generateName",
+  "uid",
+  "resourceVersion",
+  "generation",
+  "selfLink",
+  "creationTimestamp",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+  "ownerReferences",
+  "finalizers",
+  "managedFields",
+];
+
+const APP_SCHEMA: Schema = {
+  type: "object",
+  required: ["metadata", "spec"],
+  properties: {
+    apiVersion: { enum: [API_VERSION] },
+    kind: { enum: ["VirtualApp"] },
+    metadata: {
+      type: "object",
+      required: ["name"],
+      properties: {
+        name: TEXT,
+        namespace: TEXT,
+        labels: TEXT_MAP,
+        annotations: TEXT_MAP,
+        ...Object.fromEntries(OTHER_METADATA.map((field) => [field, {}])),
+      },
+    },
+    spec: specSchema as Schema,
+    status: {},
+  },
+};
+
+/** Also one whose kind is in the wrong case, which is then refused rather than passed over. */
+export function isApp({ object }: Manifest): boolean {
+  return object.kind.toLowerCase() === "virtualapp";
+}
+
+function refuse(manifest: Manifest, problems: Problem[]): never {
+  const fieldOf = (path: string[]): string => path.join(".").replace(/\.(\d+)(?=\.|$)/g, "[$1]");
+  const lines = problems
+    .slice(0, MAX_PROBLEMS)
+    .map(({ path, message }) => `${manifest.whereIs(path)}: ${fieldOf(path)}: ${message}`);
+  if (problems.length > MAX_PROBLEMS) lines.push(`There are ${problems.length - MAX_PROBLEMS} more.`);
+  throw new UserError([`The VirtualApp at ${manifest.where} would be refused.`, ...lines].map(oneLine).join("\n    "));
+}
+
+function validate({ manifest, spec }: Proposal, before?: AppSpec): void {
+  const problems = validateSpec(spec, before).map((problem): Problem => {
+    const colon = problem.indexOf(": ");
+    return { path: problem.slice(0, colon).match(/[^.[\]]+/g) ?? [], message: problem.slice(colon + 2) };
+  });
+  if (problems.length > 0) refuse(manifest, problems);
+}
+
+/** Needs no cluster. `flag` is the value of -n. */
+export function proposalOf(manifest: Manifest, flag: string | undefined): Proposal {
+  const problems: Problem[] = [];
+  const app = conform(manifest.object, APP_SCHEMA, problems) as VirtualApp;
+  if (problems.length > 0) refuse(manifest, problems);
+  const { name, namespace } = app.metadata;
+  if (!NAME.test(name)) {
+    const message = `${JSON.stringify(name)} is not a name. Use lower-case letters, digits, "-" and ".".`;
+    refuse(manifest, [{ path: ["metadata", "name"], message }]);
+  }
+  if (flag && namespace && flag !== namespace) {
+    const message = `is ${namespace}, but -n says ${flag}. Leave one of them out.`;
+    refuse(manifest, [{ path: ["metadata", "namespace"], message }]);
+  }
+  const proposal = { name, namespace: namespace || undefined, spec: app.spec, manifest };
+  validate(proposal);
+  return proposal;
+}
+
+function pausedByLastApply({ metadata }: VirtualApp): boolean {
+  try {
+    return (JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? "") as VirtualApp).spec.rollout?.paused === true;
+  } catch {
+    return false;
+  }
+}
+
+/** The file's spec replaces the live one, except that an apply leaves what `pause` and `resync` have set. */
+export function applied(
+  proposal: Proposal,
+  namespace: string,
+  live: VirtualApp | undefined,
+  nowMs: number,
+): VirtualApp {
+  const { name, spec } = proposal;
+  if (!live) {
+    const creationTimestamp = new Date(nowMs).toISOString();
+    return { metadata: { name, namespace, uid: name, generation: 1, resourceVersion: "", creationTimestamp }, spec };
+  }
+  if (live.metadata.deletionTimestamp) {
+    throw new UserError(`VirtualApp ${namespace}/${name} is being deleted. Plan again once it is gone.`);
+  }
+  validate(proposal, live.spec);
+  const { paused, resync } = live.spec.rollout ?? {};
+  const rollout = { paused: paused && !pausedByLastApply(live), resync, ...spec.rollout };
+  return {
+    ...live,
+    metadata: { ...live.metadata, generation: live.metadata.generation + 1 },
+    spec: { ...spec, rollout },
+  };
+}

@@ -1,0 +1,51 @@
+import { UserError } from "../../api/errors.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { listApps, noSuchApp, readApp } from "../app/read.ts";
+import { type Cluster, type ClusterFlags, withCluster } from "../cluster.ts";
+import { colorsFor, formatData, oneLine, type OutputFlags } from "../output.ts";
+import { awaitRoll, follow, type WaitFlags } from "./follow.ts";
+import { renderStatus } from "./render.ts";
+import { summaryOf } from "./summary.ts";
+
+type Flags = ClusterFlags & OutputFlags & WaitFlags & { watch?: boolean };
+
+const CLEAR_SCREEN = "\x1b[H\x1b[2J";
+
+async function readChosen({ kube, scope }: Cluster, name: string | undefined): Promise<VirtualApp[]> {
+  if (name !== undefined && scope !== undefined) return [await readApp(kube, scope, name)];
+  const all = await listApps(kube, scope);
+  const chosen = all.filter(({ metadata }) => name === undefined || metadata.name === name);
+  if (name !== undefined && chosen.length === 0) throw noSuchApp(name, scope, all);
+  return chosen;
+}
+
+export async function runStatus(name: string | undefined, flags: Flags): Promise<void> {
+  const { output, watch, wait, allNamespaces } = flags;
+  const single = name !== undefined && !allNamespaces;
+  if (wait && !single) throw new UserError("--wait follows one app. Give its name, and -n rather than -A.");
+
+  await withCluster(flags, async (cluster) => {
+    const { kube, scope } = cluster;
+    const frameOf = (apps: VirtualApp[]): string => {
+      const summaries = apps.map(summaryOf);
+      if (output) return formatData(single ? (summaries[0] ?? null) : { items: summaries }, output);
+      if (apps.length === 0) return `No VirtualApp in ${scope ? `namespace ${oneLine(scope)}` : "any namespace"}.\n`;
+      return summaries.map((summary) => renderStatus(summary, colorsFor(process.stdout))).join("\n");
+    };
+    const known = await readChosen(cluster, name);
+    if (!watch) {
+      const apps = wait ? await Promise.all(known.map((app) => awaitRoll(kube, app, flags.timeout))) : known;
+      return void process.stdout.write(frameOf(apps));
+    }
+
+    const redraw = process.stdout.isTTY && !output && process.env.TERM !== "dumb";
+    const between = { json: "", yaml: "---\n", text: "\n" }[output ?? "text"];
+    let shown = "";
+    for await (const apps of follow(kube, { scope, name, known })) {
+      if (single && apps.length === 0) return void process.stderr.write(`VirtualApp ${oneLine(name)} was deleted.\n`);
+      const frame = frameOf(apps);
+      if (frame !== shown) process.stdout.write((redraw ? CLEAR_SCREEN : shown && between) + frame);
+      shown = frame;
+    }
+  });
+}

@@ -1,0 +1,79 @@
+import { subsetTitle } from "../../api/names.ts";
+import { titleOf } from "../app/words.ts";
+import { type Colors, formatTable, type Mark, markedLines, oneLine } from "../output.ts";
+import type { Summary } from "./summary.ts";
+
+const BAR_WIDTH = 20;
+const NONE = "-";
+const MARKS: Record<Summary["phase"], Mark> = {
+  Ready: "ok",
+  Rolling: "warn",
+  Waiting: "warn",
+  Unseen: "warn",
+  Blocked: "warn",
+  Stalled: "fail",
+};
+
+export function progressBar({ done, total }: Summary["progress"]): string {
+  const filled = total === 0 ? 0 : Math.floor((BAR_WIDTH * done) / total);
+  return `[${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)}] ${done}/${total}`;
+}
+
+export function headline(summary: Summary, colors: Colors, mark = MARKS[summary.phase]): string {
+  const { phase, reason, message, paused } = summary;
+  const why = phase === "Ready" || phase === reason ? "" : ` (${reason})`;
+  const resume = `It is paused. Run "ctrlmesh resume ${summary.name} -n ${summary.namespace}" to let pods restart.`;
+  const details = [message, ...(paused ? [resume] : [])];
+  return markedLines(mark, `${titleOf({ metadata: summary })}: ${phase}${why}`, details, colors);
+}
+
+/** One line for a log of a wait. */
+export function progressLine({ progress, slot, pods, phase, message }: Summary): string {
+  const pod = pods.find(({ uid }) => uid === slot?.uid);
+  const doing =
+    pod && phase === "Rolling" ? `${pod.name} ${pod.step}${pod.message ? `: ${pod.message}` : ""}` : message;
+  return `${progressBar(progress)} ${oneLine(doing)}\n`;
+}
+
+function subsetRows({ subsets }: Summary): string[][] {
+  return [
+    ["SUBSET", "SPEC HASH", "NAMESPACES", "CURRENT", "LOCK", "LEADER"],
+    ...subsets.map(({ name, specHash, namespaces, current, pods, lock, leader }) => [
+      subsetTitle(name),
+      specHash,
+      `${namespaces}`,
+      `${current}/${pods}`,
+      lock ?? NONE,
+      leader ?? NONE,
+    ]),
+  ];
+}
+
+function podRows({ pods }: Summary): string[][] {
+  const waits = pods.some(({ message }) => message !== undefined);
+  return [
+    ["POD", "SUBSET", "ROLE", "RUN", "SPEC HASH", "STEP", waits ? "DETAIL" : ""],
+    ...pods.map(({ name, subset, run, role, step, message }) => {
+      const wanted = subset === undefined ? NONE : subsetTitle(subset);
+      const place = run && run.subset !== subset ? `${subsetTitle(run.subset)} → ${wanted}` : wanted;
+      return [name, place, role, `${run?.number ?? NONE}`, run?.specHash ?? NONE, step, message ?? ""];
+    }),
+  ];
+}
+
+export function renderStatus(summary: Summary, colors: Colors): string {
+  const { phase, progress, problems, subsets, pods } = summary;
+  const inRoll = ["Rolling", "Stalled", "Blocked"].includes(phase) && progress.total > 0;
+  const table = (rows: string[][]): string =>
+    formatTable(rows, (cell, y) => (y === 0 && cell ? colors.bold(cell) : cell));
+  const head = [
+    headline(summary, colors),
+    inRoll ? `    ${progressBar(progress)} pods\n` : "",
+    ...problems.map(({ type, message }) => markedLines("warn", type, [message], colors)),
+  ];
+  return [
+    head.join(""),
+    ...(subsets.length > 0 ? [table(subsetRows(summary))] : []),
+    ...(pods.length > 0 ? [table(podRows(summary))] : []),
+  ].join("\n");
+}

@@ -1,0 +1,53 @@
+// Where an app stands, from its conditions, and how long that is worth waiting on.
+import type { Condition } from "../../api/status.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { deadlineSeconds } from "../../manager/plan/slot.ts";
+import { EXIT } from "../app/exit.ts";
+
+export type State = {
+  /** `Unseen`: the status is about an earlier spec. `Waiting`: no pod is stale, but the app is not Ready. */
+  phase: "Ready" | "Rolling" | "Stalled" | "Blocked" | "Waiting" | "Unseen";
+  reason: string;
+  message: string;
+};
+
+/** Longer than a change of manager, or a lock's expiry. */
+const SETTLE_MS = 60_000;
+const NEEDS_A_PERSON = new Set(["Paused", "Held", "NoSidecar", "LockForbidden"]);
+const UP_TO_THE_KUBELET = new Set(["Terminating", "PodsPending"]);
+
+export function conditionOf({ status }: VirtualApp, type: string): Condition | undefined {
+  return status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function stateOf(app: VirtualApp): State {
+  const ready = conditionOf(app, "Ready");
+  if (ready?.observedGeneration !== app.metadata.generation) {
+    const message = 'The manager has not acted on this spec yet. If that lasts, run "ctrlmesh check".';
+    return { phase: "Unseen", reason: "NotObserved", message };
+  }
+  const { reason, message } = ready;
+  const holds = (type: string): boolean => conditionOf(app, type)?.status === "True";
+  if (holds("Ready")) return { phase: "Ready", reason, message };
+  if (holds("Stalled")) return { phase: "Stalled", reason, message };
+  if (holds("Progressing")) return { phase: "Rolling", reason, message };
+  const blocked = app.status?.pods?.some(({ step }) => step === "Blocked");
+  return { phase: blocked ? "Blocked" : "Waiting", reason, message };
+}
+
+/** Changes whenever the app gets any further. */
+export function milestoneOf(app: VirtualApp): string {
+  const { slot, current } = app.status ?? {};
+  return JSON.stringify([app.metadata.generation, stateOf(app).reason, current, slot?.uid, slot?.run]);
+}
+
+/** The exit status of a wait on an app that has been at one milestone for `sinceMs`; nothing if it should go on. */
+export function endOfWait(app: VirtualApp, sinceMs: number): number | undefined {
+  const { phase, reason } = stateOf(app);
+  if (phase === "Ready") return 0;
+  if (phase === "Stalled") return EXIT.failed;
+  if (NEEDS_A_PERSON.has(reason)) return EXIT.blocked;
+  // A roll that outlasts its deadline without being called Stalled has lost its manager.
+  const slow = phase === "Rolling" || UP_TO_THE_KUBELET.has(reason);
+  return sinceMs >= SETTLE_MS + (slow ? deadlineSeconds(app.spec) * 1000 : 0) ? EXIT.blocked : undefined;
+}

@@ -1,0 +1,37 @@
+// An app's status, as `status` shows it.
+import type { PodStatus, Slot, SubsetStatus } from "../../api/status.ts";
+import type { VirtualApp } from "../../api/virtualapp.ts";
+import { type State, stateOf } from "./state.ts";
+
+export type Summary = State & {
+  namespace: string;
+  name: string;
+  paused: boolean;
+  /** Pods that have nothing left to do in this roll, out of all. */
+  progress: { done: number; total: number };
+  /** Conditions that hold, and that `message` does not already give. */
+  problems: { type: string; reason: string; message: string }[];
+  slot?: Slot;
+  subsets: SubsetStatus[];
+  pods: Omit<PodStatus, "calledAt">[];
+};
+
+const PROBLEMS = ["Leaderless", "Misconfigured", "Contested"];
+
+export function summaryOf(app: VirtualApp): Summary {
+  const { pods = [], subsets = [], conditions = [], slot } = app.status ?? {};
+  const state = stateOf(app);
+  return {
+    namespace: app.metadata.namespace,
+    name: app.metadata.name,
+    ...state,
+    paused: app.spec.rollout?.paused === true,
+    progress: { done: pods.filter(({ step }) => step === "Current" || step === "Pending").length, total: pods.length },
+    problems: conditions
+      .filter(({ type, status, message }) => PROBLEMS.includes(type) && status === "True" && message !== state.message)
+      .map(({ type, reason, message }) => ({ type, reason, message })),
+    slot,
+    subsets,
+    pods: pods.map(({ calledAt: _calledAt, ...pod }) => pod),
+  };
+}
