@@ -48,7 +48,9 @@ export function writeVerdict(state: RunState, run: number, waitedMs: number, now
   if (!stored.election && !stored.admitted) return refuse("NotAdmitted");
   const reason = fenced(live.lead, now.monotonicMs);
   if (!reason) return FORWARD;
-  return live.vacated && waitedMs < STARTUP_PROBE_WAIT_MS ? WAIT : refuse(reason);
+  // A write whose process has gone must not be let through by the probe of the next container.
+  const abandoned = waitedMs > 0 && live.connections === 0;
+  return live.vacated && !abandoned && waitedMs < STARTUP_PROBE_WAIT_MS ? WAIT : refuse(reason);
 }
 
 /** `led` says whether the run led when the call came, since a release closes the fence before it is forwarded. */
