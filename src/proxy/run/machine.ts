@@ -170,7 +170,7 @@ function lockAnswered(
     const held: HeldLock = { resource: call.resource, namespace: call.namespace, name, holder, verb };
     const known = stored.led && mine?.holder === holder && mine.verb === verb;
     return {
-      stored: known ? undefined : { held: [...others, held], led: true },
+      stored: known ? undefined : { held: [...others, held], led: true, hasLed: true },
       live: {
         lead: renewed(live.lead, sentAtMs, durationSeconds),
         cutOffAtMs: Math.max(live.cutOffAtMs ?? 0, cutOffAt(sentAtMs, durationSeconds)),
@@ -265,8 +265,14 @@ export function step(state: RunState, event: RunEvent, now: Now): Transition {
  */
 export function unsaved(before: RunState, { state, effects }: Transition, why: string): Transition {
   const ending = state.live.ending === "Releasing" ? before.live.ending : state.live.ending;
+  // What the controller did is not repeated by anyone, so it is kept until it can be saved.
+  const { run, activity, held, led, hasLed, hidden, missedNamespace } = state.stored;
+  const seen = { ...before.stored, activity, held, led, hasLed, hidden, missedNamespace };
+  const stored = run !== before.stored.run || sameData(seen, before.stored) ? before.stored : seen;
+  // A liveness file that was to be deleted again is still there.
+  const { fileBackAtMs } = effects.some(({ kind }) => kind === "delete-liveness-file") ? before.live : state.live;
   return {
-    state: { stored: before.stored, live: { ...state.live, ending, unsaved: why } },
+    state: { stored, live: { ...state.live, ending, fileBackAtMs, unsaved: why } },
     effects: effects.filter(({ kind }) => kind === "restore-liveness-file"),
   };
 }
