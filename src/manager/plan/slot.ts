@@ -68,7 +68,9 @@ export function nextTurn(roll: Roll, blocks: ReadonlyMap<Member, Block>): Turn {
   if (!next?.run || !next.pod) return { called: [] };
   const witnesses = [next, ...awaitedBy(next, roll)];
   if (witnesses.some((member) => presenceOf(member, nowMs) !== "Present")) return { called: witnesses };
-  const readyAsStandby = next.pod.ready && next.run.election !== undefined && hasAsked(next) && !isLeading(next);
+  // A deposed leader stays Ready until it notices, and a pod's status lags behind a leader that has crashed.
+  const neverLed = !isLeading(next) && !next.report?.hasLed;
+  const readyAsStandby = next.pod.ready && next.run.election !== undefined && hasAsked(next) && neverLed;
   return {
     slot: {
       pod: next.name,

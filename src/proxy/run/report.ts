@@ -19,6 +19,7 @@ export function reportOf(state: RunState, now: Now): Report {
     assignment: stored.assignment,
     admitted: stored.admitted,
     activity: isLeading(state, now) ? "Leading" : stored.activity,
+    hasLed: stored.hasLed,
     order: stored.order && (live.ending ? "Restarted" : "Stopping"),
     releasingSoon: dying ? true : undefined,
     missedNamespace: stored.missedNamespace,
