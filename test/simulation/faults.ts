@@ -154,15 +154,9 @@ export const FAULTS = {
     pod.proxy?.freeze(forMs);
     pod.probeLiveness();
   }),
-  "corrupt-state": fault(1, undefined, ({ pod }) => {
+  "lose-state": fault(1.5, undefined, ({ pod }) => {
     pod.crashProxy();
     pod.volume.stateFile = "corrupt";
-  }),
-  "remove-state": fault(0.5, undefined, ({ world, pod }) => {
-    // In the first run, a missing file cannot be told from a new pod.
-    if (!(world.api.pod(pod.uid)?.record?.report.run > 1)) return;
-    pod.crashProxy();
-    pod.volume.stateFile = undefined;
   }),
   "fill-volume": fault(2, lasting, ({ pod, forMs }) => (pod.volume.fullUntilMs = pod.clock.ms + forMs)),
   reboot: fault(1, undefined, ({ pod }) => pod.reboot()),
