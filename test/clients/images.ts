@@ -1,4 +1,5 @@
 // An image for each client. Libraries are pinned in the program's own go.mod, pom.xml, requirements.txt or lock file.
+import { existsSync } from "node:fs";
 import { cp, readFile } from "node:fs/promises";
 import { loadImage, programLayer } from "../../src/sandbox/images.ts";
 import { BUSYBOX, TOOLS } from "../../src/sandbox/paths.ts";
@@ -8,6 +9,8 @@ const GO = ["go-nocgo=1.26.3"];
 const JAVA = ["openjdk=25.0.2", "maven=3.9.16"];
 const PYTHON = ["python=3.15.1", "pip"];
 const COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+/** Debian's. conda-forge's JDK has a list of its own, without the CAs that were added to this machine. */
+const JAVA_TRUST = "/etc/ssl/certs/java/cacerts";
 
 const read = (file: string) => readFile(`${PROGRAMS}/${file}`, "utf8");
 
@@ -39,6 +42,7 @@ async function java() {
     const options = { cwd: `${root}/app`, env: { JAVA_HOME: `${prefix}/lib/jvm` } };
     await cp(`${PROGRAMS}/java`, options.cwd, { recursive: true });
     const maven = [`${prefix}/bin/mvn`, "--batch-mode", `-Dmaven.repo.local=${CLIENTS_CACHE}/maven`];
+    if (existsSync(JAVA_TRUST)) maven.push(`-Djavax.net.ssl.trustStore=${JAVA_TRUST}`);
     await run([...maven, COPY_DEPENDENCIES, "-DoutputDirectory=lib"], options);
     await run([`${prefix}/lib/jvm/bin/javac`, "-cp", "lib/*", "Controller.java"], options);
   });
