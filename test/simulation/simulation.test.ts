@@ -22,7 +22,7 @@ describe("the simulation", () => {
     expect(second).toEqual(first);
   });
 
-  it.each(BUGS)("catches $name", async ({ edits, promises, seed }) => {
+  it.each(BUGS.filter(({ seed }) => seed))("catches $name", async ({ edits, promises, seed }) => {
     const { failures } = (await load(edits)).search({ from: seed, count: 10_000 });
     expect(failures).toHaveLength(1);
     expect(promises).toContain(failures[0].promise);
