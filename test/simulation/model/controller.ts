@@ -49,21 +49,21 @@ export class Controller extends Actor {
     for (const resume of this.#awaitingConnection.splice(0)) resume();
   }
 
-  #connectionChange = (resume) => this.#awaitingConnection.push(resume);
+  nextChange = (resume) => this.#awaitingConnection.push(resume);
 
   *#watch() {
     for (; ; yield this.random.between(300, 1_500)) {
       const { proxy, hasSidecar } = this.pod;
       if (hasSidecar && !proxy?.alive) continue;
       const connection = (this.connection = hasSidecar ? new Connection(this, proxy) : new DirectConnection(this));
-      while (!connection.isOpen && !connection.isClosed) yield this.#connectionChange;
+      while (!connection.isOpen && !connection.isClosed) yield this.nextChange;
       while (
         connection.isOpen &&
         (yield (done) => this.#within(30_000, done, (end) => connection.watch(end))).code !== 200
       ) {
         yield 1_500;
       }
-      while (connection.isOpen) yield this.#connectionChange;
+      while (connection.isOpen) yield this.nextChange;
     }
   }
 

@@ -15,7 +15,7 @@ function routingOf(spec) {
 }
 
 export class Reconciler {
-  #wanted = false;
+  wanted = false;
   #busy = false;
   #ticks = 0;
   /** The inputs of the last plan, if it changed nothing. */
@@ -28,23 +28,23 @@ export class Reconciler {
 
   wake() {
     if (!this.manager.deciding) return;
-    this.#wanted = true;
+    this.wanted = true;
     if (!this.#busy) this.manager.spawn(this.#drain());
   }
 
   *#drain() {
     const { manager } = this;
     this.#busy = true;
-    for (let failures = 0; this.#wanted;) {
+    for (let failures = 0; this.wanted;) {
       yield failures > 0 ? Math.min(5_000, 100 * 2 ** failures) : manager.world.setup.settleMs;
-      this.#wanted = false;
+      this.wanted = false;
       try {
         if (manager.deciding && manager.cache.apps.length > 0) yield* manager.retryOnConflict(() => this.#attempt());
         failures = 0;
       } catch (error) {
         if (error !== NO_ANSWER && error !== CONFLICT) throw error;
         failures++;
-        this.#wanted = true;
+        this.wanted = true;
       }
     }
     this.#busy = false;
