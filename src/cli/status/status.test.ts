@@ -1,0 +1,47 @@
+import { expect, it } from "vitest";
+import { colorsFor } from "../output.ts";
+import { renderStatus } from "./render.ts";
+import { endOfWait } from "./state.ts";
+import { summaryOf } from "./summary.ts";
+
+function app(holds: string, reason: string, observedGeneration = 2): any {
+  const message = "Pod a waits.\x1b[2J";
+  const conditions = ["Ready", "Progressing", "Stalled"].map((type) => ({
+    type,
+    status: type === holds ? "True" : "False",
+    reason,
+    message,
+    observedGeneration,
+  }));
+  const run = { number: 1, subset: "", specHash: "old", admitted: true };
+  const pods = [
+    { name: "a", uid: "a", subset: "shard-1", run, role: "Leader", step: "Stopping" },
+    { name: "b", uid: "b", subset: "", run: { ...run, number: 2, specHash: "new" }, role: "Standby", step: "Current" },
+  ];
+  return { metadata: { namespace: "ns", name: "rc", generation: 2 }, spec: {}, status: { conditions, pods } };
+}
+
+it.each([
+  ["ends well when Ready", app("Ready", "RolledOut"), 0, 0],
+  ["does not trust Ready for an earlier spec", app("Ready", "RolledOut", 1), 0, undefined],
+  ["gives up on a manager that never looks", app("Ready", "RolledOut", 1), 60_000, 3],
+  ["fails on a stall", app("Stalled", "ProgressDeadlineExceeded"), 0, 2],
+  ["does not wait on a pause", app("", "Paused"), 0, 3],
+  ["gives a silent proxy time", app("", "ProxySilent"), 59_000, undefined],
+  ["gives a restart its deadline", app("Progressing", "Rolling"), 659_000, undefined],
+  ["gives up on a roll that has lost its manager", app("Progressing", "Rolling"), 660_000, 3],
+])("a wait %s", (_behaviour, given, sinceMs, exit) => {
+  expect(endOfWait(given, sinceMs)).toBe(exit);
+});
+
+it("shows a roll, with the cluster's text made safe", () => {
+  expect(renderStatus(summaryOf(app("Progressing", "Rolling")), colorsFor({ write() {} })))
+    .toBe(`! VirtualApp ns/rc: Rolling
+    Pod a waits.\\u001b[2J
+    [██████████░░░░░░░░░░] 1/2 pods
+
+POD   SUBSET                ROLE      RUN   SPEC HASH   STEP
+a     (default) → shard-1   Leader    1     old         Stopping
+b     (default)             Standby   2     new         Current
+`);
+});
