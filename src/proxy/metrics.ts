@@ -1,6 +1,6 @@
 // The sidecar's metrics. Every label comes from a fixed list, or from the VirtualApp's subsets.
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { Observer } from "./handler.ts";
+import { Counter, Gauge, Histogram, Registry } from "./prometheus.ts";
 import { now, type RunKeeper } from "./run/keeper.ts";
 import { isLeading } from "./run/report.ts";
 import type { RefusalReason } from "./run/verdicts.ts";
