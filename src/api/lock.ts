@@ -20,6 +20,10 @@ export type Election = {
 /** One object of a lock. Some electors keep two, a Lease and a ConfigMap. */
 export type LockPlace = { resource: LockResource; namespace: string };
 
+export function samePlace(a: LockPlace, b: LockPlace): boolean {
+  return a.resource === b.resource && a.namespace === b.namespace;
+}
+
 /** What the API server said of a lock. */
 export type LockState = { holder?: string; durationSeconds?: number };
 

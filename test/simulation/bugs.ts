@@ -46,7 +46,7 @@ export const BUGS = [
     promises: [3],
     edits: [
       {
-        file: "src/proxy/run/machine.ts",
+        file: "src/proxy/run/hearing.ts",
         from: "container.changedAtMs > stored.order.atMs",
         to: "container.changedAtMs >= stored.order.atMs - (stored.order.atMs % 1000)",
       },

@@ -4,7 +4,8 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Logger } from "pino";
 import { messageOf } from "../../api/errors.ts";
 import type { ReleaseLock } from "../contract.ts";
-import { step, unsaved, type Effect, type RunEvent } from "./machine.ts";
+import type { Effect } from "./change.ts";
+import { step, unsaved, type RunEvent } from "./machine.ts";
 import { loadState, saveState } from "./state-file.ts";
 import { resume, type Now, type RunState, type Stored } from "./state.ts";
 

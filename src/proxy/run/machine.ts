@@ -1,20 +1,13 @@
 // The run's state machine: an event and the time go in; the next state and what to do come out.
 import { sameData } from "../../api/canonical.ts";
+import { samePlace, type HeldLock } from "../../api/lock.ts";
 import { lockName } from "../../api/names.ts";
-import type { HeldLock, LockPlace } from "../../api/lock.ts";
-import type { Directive, ViewUpdate } from "../../api/protocol.ts";
+import type { Directive } from "../../api/protocol.ts";
 import type { LockCall, LockOutcome } from "../contract.ts";
+import { applying, instead, type Change, type Rule, type Transition } from "./change.ts";
 import { cutOffAt, lost, renewed } from "./fence.ts";
-import {
-  LEARNING_MS,
-  lostRun,
-  newRun,
-  STATUS_LAG_MS,
-  type Live,
-  type Now,
-  type RunState,
-  type Stored,
-} from "./state.ts";
+import { hearing } from "./hearing.ts";
+import { MAX_STATUS_LAG_MS, newRun, type Now, type RunState } from "./state.ts";
 
 export type RunEvent =
   /** `sentAtMs` is when the request that it answers was sent. */
@@ -31,114 +24,12 @@ export type RunEvent =
   /** The `release` effect is over, whether or not it worked. */
   | { kind: "released" };
 
-export type Effect =
-  | { kind: "delete-liveness-file" | "restore-liveness-file" }
-  | { kind: "drop-connections" }
-  | { kind: "release"; locks: HeldLock[] };
-
-/** If `state.stored` is a new object, it must be saved before the effects are carried out. */
-export type Transition = { state: RunState; effects: Effect[] };
-
 /** The liveness failures in a row after which the kubelet stops a container. */
 const FAILURES_TO_KILL = 5;
-const MAX_STATUS_LAG_MS = 60_000;
 /** How long the next run's connections wait for its assignment before their handshake. */
 const ASSIGNMENT_WAIT_MS = 1_000;
 const MAX_HIDDEN = 1_000;
 const MAX_LOCK_PLACES = 8;
-
-type Change = { stored?: Partial<Stored>; live?: Partial<Live>; effects?: Effect[] };
-type Rule = (state: RunState) => Change | undefined;
-
-function applying(state: RunState, ...rules: Rule[]): Transition {
-  const effects: Effect[] = [];
-  for (const rule of rules) {
-    const { stored, live, effects: more = [] } = rule(state) ?? {};
-    state = {
-      stored: stored ? { ...state.stored, ...stored } : state.stored,
-      live: live ? { ...state.live, ...live } : state.live,
-    };
-    effects.push(...more);
-  }
-  return { state, effects };
-}
-
-/** A change that replaces the stored state instead of adding to it. */
-function instead(old: Stored, next: Stored): Partial<Stored> {
-  return { ...Object.fromEntries(Object.keys(old).map((key) => [key, undefined])), ...next };
-}
-
-export const samePlace = (a: LockPlace, b: LockPlace): boolean =>
-  a.resource === b.resource && a.namespace === b.namespace;
-
-function withView({ hidden, missedNamespace }: Stored, view: ViewUpdate): Partial<Stored> {
-  const groupOf = (namespace: string): ViewUpdate["view"]["groups"][number] | undefined =>
-    view.view.groups.find((group) => group.namespaces.includes(namespace));
-  return {
-    view,
-    hidden: hidden.filter((namespace) => !groupOf(namespace)),
-    missedNamespace: missedNamespace ?? hidden.find((namespace) => groupOf(namespace)?.access.lists),
-  };
-}
-
-function heard(directive: Directive, sentAtMs: number, now: Now): Rule[] {
-  const { lastRun, run, order, election, call, container, releasingSoon = false } = directive;
-  const isMine = ({ stored }: RunState): boolean =>
-    run?.number === stored.run && stored.assignment !== undefined && sameData(run.assignment, stored.assignment);
-  return [
-    ({ stored, live }) => {
-      if (lastRun <= stored.run) return undefined;
-      const why = stored.lost ?? `its state file is at run ${stored.run}, but the manager has seen run ${lastRun}`;
-      const next = stored.lost ? { ...stored, run: lastRun } : lostRun(lastRun, why, now);
-      return {
-        stored: instead(stored, next),
-        live: { ending: stored.lost ? live.ending : undefined },
-        effects: stored.lost ? [] : [{ kind: "delete-liveness-file" }],
-      };
-    },
-    ({ stored }) => {
-      if (run?.number !== stored.run || stored.assignment || stored.order) return undefined;
-      return { stored: { assignment: run.assignment, election: run.assignment.election }, live: { waitUntilMs: 0 } };
-    },
-    (state) => {
-      const newer = run?.view && isMine(state) && run.view.revision > (state.stored.view?.revision ?? -1);
-      return newer && run.view ? { stored: withView(state.stored, run.view) } : undefined;
-    },
-    (state) => (run?.admitted && isMine(state) && !state.stored.admitted ? { stored: { admitted: true } } : undefined),
-    ({ stored }) => {
-      if (!election || stored.view || !stored.admitted || sameData(election, stored.election)) return undefined;
-      return {
-        stored: { election, held: [], led: false },
-        live: { lead: { kind: "never-led" }, learningUntilMs: now.monotonicMs + LEARNING_MS },
-      };
-    },
-    ({ stored }) => {
-      if (order !== stored.run || stored.order) return undefined;
-      return {
-        stored: { order: { atMs: now.wallMs } },
-        live: { failedProbes: 0, statusLagMs: STATUS_LAG_MS },
-        effects: [{ kind: "delete-liveness-file" }],
-      };
-    },
-    ({ stored, live }) => {
-      if (!stored.order || !container || live.ending) return undefined;
-      // The status time is rounded down and the order's is not, so a later one is truly later.
-      if (container.changedAtMs > stored.order.atMs) {
-        return {
-          live: { ending: "Stopped", fileBackAtMs: undefined },
-          effects: [{ kind: "restore-liveness-file" }, { kind: "drop-connections" }],
-        };
-      }
-      // The probe was for the container that was there all along. A timer alone would kill its successor too.
-      const confirmed =
-        container.uncached && live.fileBackAtMs !== undefined && sentAtMs >= live.fileBackAtMs + live.statusLagMs;
-      if (!confirmed) return undefined;
-      const statusLagMs = Math.min(2 * live.statusLagMs, MAX_STATUS_LAG_MS);
-      return { live: { fileBackAtMs: undefined, statusLagMs }, effects: [{ kind: "delete-liveness-file" }] };
-    },
-    ({ live }) => ({ live: { call: call ?? live.call, leaderReleasingSoon: releasingSoon } }),
-  ];
-}
 
 function lockAsked({ stored, live }: RunState, call: LockCall, now: Now): Change {
   const isNew =
@@ -146,7 +37,7 @@ function lockAsked({ stored, live }: RunState, call: LockCall, now: Now): Change
   const lockPlaces = isNew
     ? [...stored.lockPlaces, { resource: call.resource, namespace: call.namespace }]
     : stored.lockPlaces;
-  // A conditional release cannot blank a successor, but any other can once the lease has lapsed: see lockVerdict.
+  // The fence closes before the release is forwarded, so that no write can follow it.
   const releasing = call.intent === "release" && live.lead.kind === "renewed";
   return {
     stored: isNew || stored.activity !== "Asking" ? { activity: "Asking", lockPlaces } : undefined,
@@ -254,9 +145,9 @@ function ending({ stored, live }: RunState, now: Now): Change | undefined {
 export function step(state: RunState, event: RunEvent, now: Now): Transition {
   const rules: Rule[] =
     event.kind === "directive"
-      ? heard(event.directive, event.sentAtMs, now)
+      ? hearing(event.directive, event.sentAtMs, now)
       : [(current) => changeFor(current, event, now)];
-  return applying(state, ...rules, (current) => ending(current, now));
+  return applying(state, [...rules, (current) => ending(current, now)]);
 }
 
 /**

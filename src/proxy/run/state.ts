@@ -1,4 +1,4 @@
-// A run, as its proxy knows it. This file, machine.ts, fence.ts, verdicts.ts and report.ts are pure.
+// A run, as its proxy knows it. The machine, its verdicts and its report are pure functions of this.
 import type { Election, HeldLock, LockPlace } from "../../api/lock.ts";
 import type { ViewUpdate } from "../../api/protocol.ts";
 import type { Assignment } from "../../api/report.ts";
@@ -85,6 +85,7 @@ export function lostRun(run: number, why: string, now: Now): Stored {
 export const LEARNING_MS = 4_500;
 
 export const STATUS_LAG_MS = 2_000;
+export const MAX_STATUS_LAG_MS = 60_000;
 
 /** The state of a proxy that has just started, from what its file holds. */
 export function resume(stored: Stored, now: Now): RunState {

@@ -1,7 +1,7 @@
 // What becomes of a connection, a write or a call on the lock.
+import { samePlace } from "../../api/lock.ts";
 import type { LockCall } from "../contract.ts";
 import { fenced, leads } from "./fence.ts";
-import { samePlace } from "./machine.ts";
 import type { Now, RunState } from "./state.ts";
 
 export type RefusalReason = "ProxyFault" | "RunEnded" | "NotAdmitted" | "LockLost" | "LeaseLapsed" | "NotHolder";
