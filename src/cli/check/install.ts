@@ -72,8 +72,8 @@ function* checkWiring({ webhooks, service, configMap }: Published): Findings {
     if (webhooks.some(({ path, configuration }) => path.includes(resource) && configuration.webhooks?.length)) continue;
     yield fail("wiring", `${resource}/${WEBHOOK_CONFIGURATION} is missing`, REINSTALL);
   }
-  if (!service?.spec?.clusterIP || service.spec.clusterIP === "None") {
-    yield fail("wiring", `Service ${SYSTEM_NAMESPACE}/${MANAGER} is missing, or has no cluster IP`, REINSTALL);
+  if (!service?.spec?.clusterIP || service.spec.clusterIP === "None" || !service.spec.ports?.length) {
+    yield fail("wiring", `Service ${SYSTEM_NAMESPACE}/${MANAGER} is missing, or has no cluster IP or port`, REINSTALL);
   } else if (configMap?.data?.[MANAGER_ADDRESS_KEY] !== addressOf(service, SYSTEM_NAMESPACE)) {
     yield fail(
       "wiring",

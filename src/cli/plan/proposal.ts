@@ -1,7 +1,7 @@
 // From a manifest to the VirtualApp that an apply would leave, or to the apply's refusal.
 import { UserError } from "../../api/errors.ts";
 import { API_VERSION } from "../../api/names.ts";
-import { validateSpec } from "../../api/validation.ts";
+import { isObjectName, validateSpec } from "../../api/validation.ts";
 import { type AppSpec, specSchema, type VirtualApp } from "../../api/virtualapp.ts";
 import type { Manifest } from "../manifests/read.ts";
 import { oneLine } from "../output.ts";
@@ -9,7 +9,6 @@ import { conform, type Problem, type Schema } from "./shape.ts";
 
 export type Proposal = { name: string; namespace?: string; spec: AppSpec; manifest: Manifest };
 
-const NAME = /^(?!.*(\.[.-]|-\.))[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/;
 const MAX_PROBLEMS = 20;
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const TEXT: Schema = { type: "string" };
@@ -78,7 +77,7 @@ export function proposalOf(manifest: Manifest, flag: string | undefined): Propos
   const app = conform(manifest.object, APP_SCHEMA, problems) as VirtualApp;
   if (problems.length > 0) refuse(manifest, problems);
   const { name, namespace } = app.metadata;
-  if (!NAME.test(name)) {
+  if (!isObjectName(name)) {
     const message = `${JSON.stringify(name)} is not a name. Use lower-case letters, digits, "-" and ".".`;
     refuse(manifest, [{ path: ["metadata", "name"], message }]);
   }
