@@ -4,6 +4,7 @@ import type { V1Namespace, V1Pod } from "@kubernetes/client-node";
 import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { messageOf } from "../api/errors.ts";
+import { entryOf } from "../api/memo.ts";
 import type { NamespaceFacts } from "../api/routing.ts";
 import type { TrafficPolicy } from "../api/traffic/policy.ts";
 import type { VirtualApp } from "../api/virtualapp.ts";
@@ -16,7 +17,7 @@ import { APPS, NAMESPACES, PODS, POLICIES } from "./resources.ts";
 
 export type CachedNamespace = KubeObject & NamespaceFacts & { terminating: boolean };
 type CachedPod = KubeObject & { facts: PodFacts };
-export type Pods = { get(name: string): PodFacts | undefined; list(): PodFacts[] };
+export type Pods = { get(name: string): PodFacts | undefined; list(): readonly PodFacts[] };
 
 export type WorldEvents = {
   app: [app: VirtualApp];
@@ -33,6 +34,8 @@ export class World extends EventEmitter<WorldEvents> {
   readonly #reportKey: () => Buffer;
   readonly #onError: (error: unknown) => void;
   readonly #pods = new Map<string, { cache: Cache<CachedPod>; key: Buffer }>();
+  /** One change wakes every proxy's call, and each asks for its namespace's pods. */
+  readonly #listed = new WeakMap<Cache<CachedPod>, readonly PodFacts[]>();
   /** The proof that a pod has ended may be in one watch event, just before the pod is gone. */
   readonly #finished = new LRUCache<string, true>({ max: 20_000 });
 
@@ -73,7 +76,10 @@ export class World extends EventEmitter<WorldEvents> {
     if (this.#pods.get(namespace)?.key.equals(key) === false) this.#forget(namespace);
     const cache = this.#pods.get(namespace)?.cache ?? this.#watchPods(namespace, key);
     await cache.synced;
-    return { get: (name) => cache.get(namespace, name)?.facts, list: () => cache.list().map(({ facts }) => facts) };
+    return {
+      get: (name) => cache.get(namespace, name)?.facts,
+      list: () => entryOf(this.#listed, cache, () => cache.list().map(({ facts }) => facts)),
+    };
   }
 
   factsOf(pod: V1Pod): PodFacts {
@@ -94,6 +100,7 @@ export class World extends EventEmitter<WorldEvents> {
       onError: this.#onError,
       trim: (pod) => ({ facts: podFactsOf(pod as V1Pod, key) }),
       onChange: ({ facts }, type, previous) => {
+        this.#listed.delete(cache);
         // A pod that was being deleted before it had a node can never have run.
         if (facts.finished || (type === "deleted" && facts.terminating && !facts.node))
           this.#finished.set(facts.uid, true);

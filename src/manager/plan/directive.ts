@@ -1,11 +1,13 @@
 // What a proxy is told. It repeats what the app's status says, so any replica can answer, and no proxy hears of a
 // decision before it is written.
 import { sameData } from "../../api/canonical.ts";
+import { entryOf } from "../../api/memo.ts";
 import { EVERYTHING, type Directive } from "../../api/protocol.ts";
 import type { Report } from "../../api/report.ts";
 import { electionOf } from "../../api/subsets.ts";
 import type { RunRecord } from "../../api/status.ts";
 import { viewOf, type ViewTable } from "../../api/view-table.ts";
+import type { View } from "../../api/view.ts";
 import type { VirtualApp } from "../../api/virtualapp.ts";
 import type { PodFacts } from "./facts.ts";
 
@@ -24,12 +26,20 @@ export type DirectiveInput = {
   releasing: readonly string[];
 };
 
+const views = new WeakMap<ViewTable, Map<string, View | undefined>>();
+
+/** A new table goes to every proxy of the app at once. */
+function sharedView(table: ViewTable, specHash: string): View | undefined {
+  const ofTable = entryOf(views, table, () => new Map<string, View | undefined>());
+  return entryOf(ofTable, specHash, () => viewOf(table, specHash));
+}
+
 function runDirective(run: RunRecord, app: VirtualApp, { table, viewRevision = -1 }: DirectiveInput): Directive["run"] {
   const { number, subset, election, specHash, admitted } = run;
   const assignment = { app: { name: app.metadata.name, uid: app.metadata.uid }, subset, election, specHash };
   if (specHash === EVERYTHING || (table && table.revision <= viewRevision)) return { number, assignment, admitted };
   // An admission goes only with the view that it was granted on, or a later one.
-  const view = table && viewOf(table, specHash);
+  const view = table && sharedView(table, specHash);
   return view && { number, assignment, admitted, view: { revision: table.revision, departure: table.departure, view } };
 }
 

@@ -9,7 +9,7 @@ function serve() {
   const server = Fastify();
   addProxyRoutes(server, {
     kube: undefined,
-    syncer: { sync: async (caller) => ({ caller }) },
+    syncer: { sync: async (caller) => ({ caller, directive: { lastRun: 1 } }) },
     authenticate: async (header) => (header === "Bearer good" ? CALLER : undefined),
     stopping: new AbortController().signal,
   });

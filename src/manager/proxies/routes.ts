@@ -7,6 +7,7 @@ import { DUPLICATE_PATH, PROTOCOL_VERSION, SYNC_PATH } from "../../api/protocol.
 import { syncRequestSchema, type SyncRequest } from "../../api/report.ts";
 import type { Kube } from "../../kube/client.ts";
 import { recordEvent } from "../../kube/events.ts";
+import { encodeReply } from "./encode.ts";
 import type { Caller } from "./reports.ts";
 import type { Syncer } from "./sync.ts";
 
@@ -69,7 +70,8 @@ export function addProxyRoutes(
       // A stopping replica would answer every call at once, and be called again at once.
       if (stopping.aborted) return reply.code(503).send({ message: "This replica is stopping." });
       const answer = caller && (await syncer.sync(caller, request.body, hurry.signal));
-      return answer ?? reply.code(403).send({ message: "The pod that this token is bound to is gone." });
+      if (!answer) return reply.code(403).send({ message: "The pod that this token is bound to is gone." });
+      return reply.type("application/json").send(encodeReply(answer));
     },
   );
 

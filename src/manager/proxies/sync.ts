@@ -88,7 +88,10 @@ export class Syncer {
     const app = appInCharge(world.apps.list(caller.namespace), pod, report.run);
     const unassigned = !report.assignment && !report.order;
     if (unassigned && !app) return this.#passThrough(caller, pod, record);
-    const releasing = pods.list().flatMap(({ uid, record: other }) => (other?.report.releasingSoon ? [uid] : []));
+    const releasing = pods
+      .list()
+      .filter((other) => other.record?.report.releasingSoon)
+      .map(({ uid }) => uid);
     const table = app && (await tables.of(app));
     const directive = directiveFor({ pod, report, uncached, app, table, viewRevision, releasing });
     return { directive, record, final: uncached || (unassigned && record.passThrough === true) };
