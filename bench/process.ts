@@ -1,16 +1,15 @@
 // What the kernel says of a process.
-import { readFileSync } from "node:fs";
-
-const TICK_MS = 10;
+import { readdirSync, readFileSync } from "node:fs";
+import { sum } from "./stats.ts";
 
 /** `VmRSS` counts the program's own file, which pods on one node share. `RssAnon` does not. `VmHWM` is the peak. */
 export function memoryMiB(pid: number, field: "VmRSS" | "RssAnon" | "VmHWM" = "VmRSS"): number {
   return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
 }
 
-/** User and system time, of every thread. */
+/** User and system time, of every thread. `stat` has it only in steps of 10 ms. */
 export function cpuMs(pid: number): number {
-  const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  return (Number(fields[11]) + Number(fields[12])) * TICK_MS;
+  const nanoseconds = (thread: string): number =>
+    parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"));
+  return sum(readdirSync(`/proc/${pid}/task`).map(nanoseconds)) / 1e6;
 }

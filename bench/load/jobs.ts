@@ -42,11 +42,11 @@ function lists({ contenders, rounds, call }: Race & { call: Call }) {
   return interleave(clientsOf(contenders), rounds, (client) => client.time(call));
 }
 
-/** The CPU time of `repeats` watches, each read up to the number of events that its contender should pass on. */
-function watches(job: Race & { call: Call; events: Record<string, number>; repeats: number }) {
+/** The CPU time of a watch, read up to the number of events that its contender should pass on. */
+function watches(job: Race & { call: Call; events: Record<string, number> }) {
   return interleave(clientsOf(job.contenders), job.rounds, async (client) => {
     const before = client.cpuMs();
-    for (const _ of range(job.repeats)) await client.readEvents(job.call, job.events[client.name] ?? Infinity);
+    await client.readEvents(job.call, job.events[client.name] ?? Infinity);
     return client.cpuMs() - before;
   });
 }

@@ -74,11 +74,11 @@ export async function watch(bench: Bench): Promise<Row[]> {
   await bench.settle();
   const contenders = track.contenders.filter(({ pid }) => pid !== undefined);
   const events = { "kubectl proxy": count, nginx: count, sidecar: count / 4 };
-  const [rows, repeats] = [[] as Row[], 1];
+  const rows: Row[] = [];
   for (const [format, accept] of Object.entries(FORMATS)) {
     const call = { path: `${FIRST_LIST}&watch=1&timeoutSeconds=60`, accept };
-    const samples = await track.run("watches", { contenders, call, events, repeats, rounds: 5 });
-    const rates = mapValues(samples, (rounds) => rounds.map((cpuMs) => (1000 * count * repeats) / cpuMs));
+    const samples = await track.run("watches", { contenders, call, events, rounds: 5 });
+    const rates = mapValues(samples, (rounds) => rounds.map((cpuMs) => (1000 * count) / cpuMs));
     const limit = median(rates["kubectl proxy"] ?? []);
     const target = { series: "sidecar", limit, atLeast: true, basis: "kubectl proxy" };
     rows.push(row(`Watch in ${format}`, "events covered a CPU second", rates, target));

@@ -46,12 +46,19 @@ export type SimulatedProxy = {
   onOrder(): Promise<void>;
 };
 
+/** Real proxies each have a CPU to parse their view on. Here that would be taken from the manager. */
+function withoutNamespaces(reply: Buffer): string {
+  const start = reply.indexOf('"groups":');
+  if (start < 0) return reply.toString();
+  return reply.toString("utf8", 0, start) + reply.toString("utf8", reply.lastIndexOf('"cluster":'));
+}
+
 async function post({ manager: { url, agent }, token, signal }: SimulatedProxy, body: SyncRequest): Promise<SyncReply> {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
     request(url, { method: "POST", agent, headers, signal }, resolve).on("error", reject).end(JSON.stringify(body));
   });
-  const answer = (await buffer(reply)).toString();
+  const answer = withoutNamespaces(await buffer(reply));
   if (reply.statusCode !== 200) throw new Error(`the manager answered ${reply.statusCode}: ${answer}`);
   return JSON.parse(answer) as SyncReply;
 }
