@@ -91,6 +91,8 @@ it.concurrent("plans, follows, explains, pauses and resyncs rolls, as the cluste
   expect({ a: a.owners[0].lock, b: b.owners[0].lock }).toEqual(locks);
   expect(a.owners).toMatchObject([{ leader: names(pods)[0], reasons: [{ field: "spec.route.subRules[0].match[0]" }] }]);
   expect((await data(["explain", APP, "rc", "--in", "default"])).verdict).toBe("Outside");
+  // A replica that is down would be a true warning.
+  await kubectl(["-n", "ctrlmesh-system", "rollout", "status", "deployment/ctrlmesh-manager", "--timeout=2m"]);
   const sound = await data(["check"]);
   expect([...withResult(sound, "fail"), ...withResult(sound, "warn")]).toEqual([]);
   expect(withResult(sound, "ok").map(({ check }) => check)).toEqual(
