@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { createServer as createHttpServer } from "node:http";
 import { createServer as createHttpsServer, type Server as HttpsServer } from "node:https";
 import { createServer as createTcpServer } from "node:net";
+import { setFlagsFromString } from "node:v8";
 import { pino, type Logger } from "pino";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf } from "../api/errors.ts";
@@ -59,6 +60,8 @@ function serveProbes(config: SidecarConfig, keeper: RunKeeper, { registry }: Pro
 }
 
 export async function runProxy(): Promise<void> {
+  // The heap then grows in smaller steps. NODE_OPTIONS does not take this flag.
+  setFlagsFromString("--optimize-for-size");
   const config = readSidecarConfig(process.env);
   const log = pino({ level: config.logLevel, base: undefined, formatters: { level: (level) => ({ level }) } });
   const upstream = createUpstream({ ...config.upstream, ca: readFileSync(`${SIDECAR_PATHS.serviceAccount}/ca.crt`) });

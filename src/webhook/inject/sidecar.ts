@@ -18,8 +18,12 @@ import type { Container, EnvVar, Mount, Pod, Volume } from "./pod.ts";
 import type { Ports } from "./ports.ts";
 import { needsTools } from "./probes.ts";
 
-/** Left alone, V8 lets the young generation grow to more than the rest of the sidecar. */
-const NODE_OPTIONS = "--max-semi-space-size=4";
+const MEMORY_ENV: EnvVar[] = [
+  // Left alone, V8 lets the young generation grow to more than the rest of the sidecar.
+  { name: "NODE_OPTIONS", value: "--max-semi-space-size=1" },
+  // glibc would keep what each of V8's compiler threads has freed for that thread alone.
+  { name: "MALLOC_ARENA_MAX", value: "1" },
+];
 const FALLBACK_USER = 65532;
 
 export const VOLUMES = {
@@ -93,7 +97,7 @@ export function proxyContainer(plan: Plan): Container {
 function proxyEnv({ pod, controller, ports, probes, settings }: Plan): EnvVar[] {
   const field = (name: string, fieldPath: string): EnvVar => ({ name, valueFrom: { fieldRef: { fieldPath } } });
   return [
-    { name: "NODE_OPTIONS", value: NODE_OPTIONS },
+    ...MEMORY_ENV,
     { name: SIDECAR_ENV.version, value: String(SIDECAR_CONFIG_VERSION) },
     field(SIDECAR_ENV.podName, "metadata.name"),
     field(SIDECAR_ENV.podNamespace, "metadata.namespace"),
