@@ -220,7 +220,11 @@ it("watches what the model watches, from any version, with moves as ADDED and DE
     await eachSubset(spec, kind, async (proxy, model) => {
       const expected = expectedEvents(history, (object) => model(object).lists);
       if (listFirst) await proxy.get(`${collection(kind)}?${query}&resourceVersionMatch=Exact`);
-      const watch = await proxy.watch(`${target}&timeoutSeconds=30`, { accept, ...upgrade });
+      if (upgrade) {
+        const declined = await proxy.watch(target, { accept, ...upgrade });
+        expect([declined.status, await declined.next()], "the client is sent back to HTTP").toEqual([200, undefined]);
+      }
+      const watch = await proxy.watch(`${target}&timeoutSeconds=30`, { accept });
       expect(watch.status).toBe(200);
       const got = [];
       while (got.length < expected.length) {

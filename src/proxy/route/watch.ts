@@ -23,6 +23,14 @@ const EXPIRED: Refusal = {
   message: "ctrlmesh: a namespace has joined the view, and this watch may have missed its events. List again.",
 };
 
+/** Clients fall back to HTTP on a 200. It must be complete: fabric8 waits for the end of its body first. */
+const NO_SWITCH: Reply = {
+  status: 200,
+  headers: { "content-type": "application/json" },
+  body: Buffer.alloc(0),
+  verdict: "filtered",
+};
+
 /** The version that a watch resumes from; `undefined` if the client is sent every object first. */
 function resumesFrom({ query }: ResourceInfo): string | undefined {
   const version = parameter(query, "resourceVersion");
@@ -129,6 +137,7 @@ export function filterWatches({ plan, sendNarrowed, trails, lookup, timeouts, hi
     const { view } = call.routes;
     // Even inside a namespace of ours: it may be deleted, and come back as another subset's.
     const filtered = view && info.kind === "resource" && info.verb === "watch";
-    return filtered ? watch(collectionRead(call, info, view, next)) : next(call);
+    if (!filtered) return next(call);
+    return call.upgrade ? Promise.resolve(NO_SWITCH) : watch(collectionRead(call, info, view, next));
   };
 }

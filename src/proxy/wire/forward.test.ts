@@ -119,16 +119,10 @@ it("closes a tunnel upstream when the client leaves", async () => {
   await eventually(() => expect([api.sockets.size, proxy.sockets.size]).toEqual([0, 0]));
 });
 
-it("answers a WebSocket watch with a plain filtered one, and notices its client leave", async () => {
-  const big = object("ours", "x".repeat(2 ** 20));
-  const { proxy, api, requests } = await loopback((_request, response) => {
-    response.writeHead(200, JSON_HEADERS).write(line("ADDED", object("theirs", "b")) + line("ADDED", big).repeat(8));
-  });
+it("answers a WebSocket watch with a 200 that ends at once, and tunnels nothing", async () => {
+  const { proxy, requests } = await loopback(quiet);
   const watch = await proxy.watch(WATCH, { connection: "Upgrade", upgrade: "websocket" });
-  for (let count = 0; count < 8; count++) expect((await watch.next()).object).toEqual(big);
-  expect([watch.status, requests[0].headers.upgrade]).toEqual([200, undefined]);
-  watch.close();
-  await eventually(() => expect([api.sockets.size, proxy.sockets.size]).toEqual([0, 0]));
+  expect([watch.status, await watch.next(), requests]).toEqual([200, undefined, []]);
 });
 
 it("reuses one connection, and opens more when watches hold it", async () => {
