@@ -50,7 +50,7 @@ export type PlanInput = {
   /** UIDs of pods that were once seen in phase Succeeded or Failed. */
   finished: ReadonlySet<string>;
   table: ViewTable;
-  /** Absent for a deleted app whose table cannot be brought up to date. */
+  /** Absent for an app that is on its way out, and whose table cannot be brought up to date. */
   routing?: Routing;
   namespaces: readonly NamespaceFacts[];
   forbidden: readonly Forbidden[];

@@ -65,8 +65,8 @@ export function createGatherer(kube: Kube, world: World, tables: Tables): Gather
       const message = `Its ViewTable is of version ${table.version}, and this manager reads version ${VIEW_TABLE_VERSION}. Upgrade the manager.`;
       return { refusal: { reason: "NewerFormat", message } };
     }
-    // Nothing can be created in a terminating namespace, and a deleted app's next runs need no table.
-    const frozen = deleted && world.namespaces.get(undefined, metadata.namespace)?.terminating !== false;
+    // Nothing can be created in a terminating namespace, and its pods are going anyway.
+    const frozen = world.namespaces.get(undefined, metadata.namespace)?.terminating ?? deleted;
     return {
       ...reading,
       table,
