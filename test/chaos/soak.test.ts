@@ -24,7 +24,7 @@ const FAULTS = {
   "no fault": {},
   "a crash": { downs: true, strike: (s, pod) => signal(s, pod, "KILL") },
   "a proxy's crash": { downs: true, strike: killProxy },
-  "a deleted pod": { downs: true, strike: deletePod },
+  "a deleted pod": { downs: true, strike: (s, pod) => deletePod(s, pod) },
   "a freeze": {
     downs: true,
     async strike(s, pod, ms) {

@@ -39,6 +39,7 @@ export const BUGS = [
   {
     name: "no fence",
     promises: [6],
+    seed: 188,
     edits: [{ file: "src/proxy/run/verdicts.ts", from: "if (!reason) return FORWARD;", to: "return FORWARD;" }],
   },
   {

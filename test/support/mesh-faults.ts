@@ -24,7 +24,7 @@ export async function leaderOf(s, lock = "rc") {
 /** Watches, since a step can be over between two polls. */
 export async function firstSight(path: string, test) {
   const [collection, name] = [path.slice(0, path.lastIndexOf("/")), path.split("/").at(-1)];
-  const watch = `${collection}?watch=1&fieldSelector=metadata.name%3D${name}`;
+  const watch = `${collection}?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D${name}`;
   for await (const { object } of api.watch(watch, AbortSignal.timeout(180_000))) if (test(object)) return object;
   throw new Error(`The watch on ${path} ended too early.`);
 }
