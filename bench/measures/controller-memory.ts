@@ -9,14 +9,14 @@ import { memoryMiB } from "../process.ts";
 import { row, type Row } from "../report/row.ts";
 import type { Bench } from "../rig/bench.ts";
 import { containerOf } from "../rig/containers.ts";
-import { largeObject, subsetsOf } from "../rig/objects.ts";
+import { largeObject, subsetsOf, UNLIMITED } from "../rig/objects.ts";
 import { Tenants } from "../rig/store.ts";
 
 const COLLECT = "/debug/pprof/heap";
 const CONTROLLER: ControllerOptions = {
   replicas: 1,
   args: [`--authorization-always-allow-paths=/healthz,/metrics,${COLLECT}`],
-  container: { resources: { requests: { cpu: "10m" } } },
+  container: UNLIMITED,
 };
 
 type Usage = { rss: number; heap: number };

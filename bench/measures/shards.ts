@@ -8,7 +8,7 @@ import { memoryMiB } from "../process.ts";
 import { row, type Row } from "../report/row.ts";
 import type { Bench } from "../rig/bench.ts";
 import { containerOf } from "../rig/containers.ts";
-import { allowEverywhere, largeObject } from "../rig/objects.ts";
+import { allowEverywhere, largeObject, UNLIMITED } from "../rig/objects.ts";
 import { Tenants } from "../rig/store.ts";
 import { mapValues, median, range } from "../stats.ts";
 
@@ -27,7 +27,7 @@ async function runShards(s: Scenario, shards: number, qps: number): Promise<Samp
   const name = `shards-${shards}`;
   await s.applyApp({ sharding: { shards }, configuration: { controller: { leaderElectionName: name } } });
   const args = [`--leader-elect-resource-name=${name}`, `--kube-api-qps=${qps}`, `--kube-api-burst=${qps}`];
-  await s.deploy({ name, replicas: shards, args });
+  await s.deploy({ name, replicas: shards, args, container: UNLIMITED });
   const pods = await s.podsReady(shards);
   const names = new Map(pods.map(({ metadata }) => [metadata.uid, metadata.name]));
   const allWork = async (): Promise<boolean> =>

@@ -50,7 +50,8 @@ export class Bench {
   /** It would cache every object of a large load, and fill each namespace. No pod can be made until the clean-up. */
   async stopControllerManager(): Promise<void> {
     if (this.trial) return;
-    this.defer(() => startComponent("controller-manager"));
+    // Undone last, when the load is gone.
+    this.#undo.unshift(() => startComponent("controller-manager"));
     await stopComponent("controller-manager");
   }
 

@@ -65,6 +65,7 @@ export async function openTrack(bench: Bench, s: Scenario, name = "track"): Prom
 
   const server = `https://${API_SERVICE_IP}:443`;
   const flags = [`--server=${server}`, `--token=${token}`, `--certificate-authority=${folder}/ca.crt`];
+  flags.push("--disable-compression");
   const quietly = execa({ reject: false, stdio: "ignore", env: { KUBECONFIG: "/dev/null" } });
   const kubectl = quietly("nsenter", [...inPod, "kubectl", "proxy", `--port=${KUBECTL_PORT}`, ...flags]);
   const nginx = quietly("nsenter", [...inPod, NGINX, "-e", `${folder}/nginx.log`, "-c", `${folder}/nginx.conf`]);

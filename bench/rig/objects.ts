@@ -10,15 +10,19 @@ const env = range(40).map((index) => ({ name: `SETTING_${index}`, value: "v".rep
 /** A ReplicationController of 4 kB in JSON, with no pods. Unless it is `observed`, its owner must write its status. */
 export function largeObject(namespace: string, name: string, observed = true): Manifest {
   const labels = { name };
+  const metadata = { name, namespace, labels, generation: 1 };
   const template = { metadata: { labels }, spec: { containers: [{ name: "pause", image: PAUSE_IMAGE, env }] } };
   return {
     apiVersion: "v1",
     kind: "ReplicationController",
-    metadata: { name, namespace, labels, ...{ generation: 1 } },
+    metadata,
     spec: { replicas: 0, selector: labels, template },
     status: { replicas: 0, observedGeneration: observed ? 1 : 0 },
   };
 }
+
+/** With no memory limit, which a large cache would pass. */
+export const UNLIMITED = { resources: { requests: { cpu: "10m" } } };
 
 /** 1 kB in JSON. */
 export function smallObject(namespace: string, name: string): Manifest {
