@@ -1,6 +1,11 @@
-// The built-in resources that the mesh's own installation is made of.
+import { GROUP, VERSION } from "../api/names.ts";
 import type { Resource } from "./paths.ts";
 
+export const APPS: Resource = { group: GROUP, version: VERSION, resource: "virtualapps" };
+export const VIEW_TABLES: Resource = { group: GROUP, version: VERSION, resource: "viewtables" };
+export const POLICIES: Resource = { group: GROUP, version: VERSION, resource: "trafficpolicies" };
+export const PODS: Resource = { resource: "pods" };
+export const NAMESPACES: Resource = { resource: "namespaces" };
 export const CONFIG_MAPS: Resource = { resource: "configmaps" };
 export const SECRETS: Resource = { resource: "secrets" };
 export const SERVICES: Resource = { resource: "services" };

@@ -6,7 +6,7 @@ import type { ViewTable } from "../api/view-table.ts";
 import type { VirtualApp } from "../api/virtualapp.ts";
 import { hasCode, type Kube } from "../kube/client.ts";
 import { pathOf } from "../kube/paths.ts";
-import { VIEW_TABLES } from "./resources.ts";
+import { VIEW_TABLES } from "../kube/resources.ts";
 
 type Reference = NonNullable<AppStatus["viewTable"]>;
 

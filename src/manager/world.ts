@@ -11,9 +11,9 @@ import type { VirtualApp } from "../api/virtualapp.ts";
 import { watchCache, type Cache, type KubeObject } from "../kube/cache.ts";
 import type { Kube } from "../kube/client.ts";
 import { pathOf } from "../kube/paths.ts";
+import { APPS, NAMESPACES, PODS, POLICIES } from "../kube/resources.ts";
 import type { PodFacts } from "./plan/facts.ts";
 import { podFactsOf } from "./pod-facts.ts";
-import { APPS, NAMESPACES, PODS, POLICIES } from "./resources.ts";
 
 export type CachedNamespace = KubeObject & NamespaceFacts & { terminating: boolean };
 type CachedPod = KubeObject & { facts: PodFacts };

@@ -56,6 +56,7 @@ export const BUGS = [
   {
     name: "an admission ended without proof",
     promises: [2],
+    seed: 302,
     edits: [{ file: "src/manager/plan/members.ts", from: ">= VANISHED_GRACE_MS", to: ">= 0" }],
   },
   {

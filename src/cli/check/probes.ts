@@ -3,7 +3,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { API_VERSION, PROXY_CONTAINER } from "../../api/names.ts";
 import { hasCode, type Kube, KubeError } from "../../kube/client.ts";
 import { pathOf } from "../../kube/paths.ts";
-import { APPS, PODS } from "../../manager/resources.ts";
+import { APPS, PODS } from "../../kube/resources.ts";
 import type { Probe } from "./install.ts";
 
 /** Longer than the API server waits for a webhook. */

@@ -5,8 +5,8 @@ import { subsetTitle } from "../../api/names.ts";
 import type { SubsetTrip, TrafficPolicy } from "../../api/traffic/policy.ts";
 import { resetsOf } from "../../api/traffic/trips.ts";
 import { pathOf } from "../../kube/paths.ts";
+import { POLICIES } from "../../kube/resources.ts";
 import { retryOnConflict } from "../../kube/retry.ts";
-import { POLICIES } from "../../manager/resources.ts";
 import { addClusterFlags, durationMs, withCluster, type Cluster, type ClusterFlags } from "../cluster.ts";
 import { printMarked } from "../output.ts";
 

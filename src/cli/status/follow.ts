@@ -5,7 +5,7 @@ import type { VirtualApp } from "../../api/virtualapp.ts";
 import { watchCache } from "../../kube/cache.ts";
 import { hasCode, type Kube } from "../../kube/client.ts";
 import { pathOf } from "../../kube/paths.ts";
-import { APPS } from "../../manager/resources.ts";
+import { APPS } from "../../kube/resources.ts";
 import { EXIT } from "../app/exit.ts";
 import { titleOf } from "../app/words.ts";
 import { colorsFor, printMarked } from "../output.ts";

@@ -2,7 +2,7 @@
 import { UserError } from "../../api/errors.ts";
 import type { AppSpec, VirtualApp } from "../../api/virtualapp.ts";
 import { pathOf } from "../../kube/paths.ts";
-import { APPS } from "../../manager/resources.ts";
+import { APPS } from "../../kube/resources.ts";
 import { readApp } from "../app/read.ts";
 import { titleOf } from "../app/words.ts";
 import { type ClusterFlags, withCluster } from "../cluster.ts";

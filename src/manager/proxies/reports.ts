@@ -4,11 +4,11 @@ import { ANNOTATIONS } from "../../api/names.ts";
 import type { ReportRecord } from "../../api/report.ts";
 import { unlessAbsent, type Kube } from "../../kube/client.ts";
 import { pathOf } from "../../kube/paths.ts";
+import { PODS } from "../../kube/resources.ts";
 import { retryOnConflict } from "../../kube/retry.ts";
 import type { PodFacts } from "../plan/facts.ts";
 import { podFactsOf } from "../pod-facts.ts";
 import { encodeRecord } from "../report-record.ts";
-import { PODS } from "../resources.ts";
 
 /** From the token, never from the request. */
 export type Caller = { namespace: string; name: string; uid: string };
