@@ -11,7 +11,7 @@ import {
   REDIRECT_CONTAINER,
   type Webhook,
 } from "../../api/traffic/capture.ts";
-import { redirectCommand } from "../../init/redirect.ts";
+import { redirectCommand } from "./redirect.ts";
 import { badAnnotation } from "./options.ts";
 import { allContainers, type Container, type Mount, type Pod } from "./pod.ts";
 import { choosePorts } from "./ports.ts";
