@@ -151,9 +151,16 @@ describe("reads", () => {
     expect(lineOf(await (await proxy.watch(from(resourceVersion))).next())).toBe(`ADDED ${idOf(next)}`);
   });
 
-  it.each(["application/json", PROTOBUF])("passes an error inside a watch in %s", async (accept) => {
-    const watch = await (await start()).watch("/api/v1/configmaps?watch=1&resourceVersion=1", { accept });
-    expect(await watch.next()).toMatchObject({ type: "ERROR", object: { code: 410 } });
+  // A custom resource's history begins long after version 1. It has no protobuf, so that row asks for the future.
+  const FUTURE =
+    "resourceVersion=999999999&resourceVersionMatch=NotOlderThan&sendInitialEvents=true&allowWatchBookmarks=true";
+  it.each([
+    ["application/json", "/apis/ctrlmesh.kruise.io/v1alpha1/viewtables?watch=1&resourceVersion=1", [410]],
+    [PROTOBUF, `/api/v1/configmaps?watch=1&${FUTURE}`, [500, 504]],
+  ])("passes an error inside a watch in %s", async (accept, target, codes) => {
+    const { type, object } = await (await (await start()).watch(target, { accept })).next();
+    expect(type).toBe("ERROR");
+    expect(codes).toContain(object.code);
   });
 
   it("watches one object by the old path, and hides a foreign one", async () => {
