@@ -34,6 +34,7 @@ export const BUGS = [
   {
     name: "a release before the writes have drained",
     promises: [2, 6],
+    seed: 32,
     edits: [{ file: "src/proxy/run/machine.ts", from: "|| live.writes > 0) return", to: ") return" }],
   },
   {

@@ -166,6 +166,8 @@ export const FAULTS = {
   "cut-from-api": fault(2, lasting, ({ pod, forMs }) => pod.toApi.cut(forMs)),
   "cut-from-manager": fault(2, lasting, ({ pod, forMs }) => pod.toManager.cut(forMs)),
   "slow-to-api": fault(3, slowly, ({ pod, ...how }) => slow(pod.toApi, how)),
+  // As behind a slow admission webhook: the lock is quick, and work is not.
+  "slow-writes": fault(0, undefined, ({ pod, forMs }) => (pod.slowWritesUntilMs = pod.clock.ms + forMs)),
   "slow-to-manager": fault(2, slowly, ({ pod, ...how }) => slow(pod.toManager, how)),
   "lose-replies": fault(2, lasting, ({ world, pod, manager, forMs }) => {
     for (const path of [pod.toApi, pod.toManager, manager.path]) path.lossyUntilMs = world.clock.ms + forMs;

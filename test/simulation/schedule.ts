@@ -83,5 +83,8 @@ export function drawSchedule(seed) {
     }
     faults.push(fault);
   }
+  // Too rare by chance: a write that is still under way when its run is stopped.
+  if (random.chance(0.15))
+    faults.push({ ...drawFault("slow-writes", editAtMs), on: "ordered", delayMs: 0, forMs: 8_000 });
   return { seed, setup, faults: faults.toSorted((a, b) => a.atMs - b.atMs) };
 }

@@ -8,6 +8,7 @@ import { OK } from "./api-server.ts";
 export const LEASE_SECONDS = 15;
 export const LOCK_TIMEOUT_MS = 5_000;
 const ANSWER_MS = 65_000;
+const SLOW_WRITE_MS = 7_000;
 const NAMESPACE_WAIT_MS = 5_000;
 const REFUSED = { code: 503 };
 
@@ -115,7 +116,9 @@ export class Connection {
           proxy.dispatch({ kind: "write-sent" });
           const write = { controller, namespace, proxy, subset: assignment.subset, sentAtMs: world.clock.ms };
           const answered = () => proxy.dispatch({ kind: "write-answered" });
-          proxy.pod.toApi.call(proxy, ANSWER_MS, () => world.oracle.written(write), answered);
+          const send = () => proxy.pod.toApi.call(proxy, ANSWER_MS, () => world.oracle.written(write), answered);
+          if (world.clock.ms < proxy.pod.slowWritesUntilMs) world.clock.after(SLOW_WRITE_MS, send);
+          else send();
           return true;
         });
       },
