@@ -18,7 +18,7 @@ import {
   tenantRights,
 } from "./controller.ts";
 import { type Pod, readAudit, Recorder } from "./evidence.ts";
-import { bump, isServed, keepBumping, WORK_ITEM, workItem, workPath } from "./work.ts";
+import { bump, isAnswer, isServed, keepBumping, WORK_ITEM, workItem, workPath } from "./work.ts";
 
 type Labels = Record<string, string>;
 const SCENARIO_LABEL = "scenario";
@@ -137,10 +137,17 @@ export class Scenario {
 
   /** Edits the work of these tenants, or of all, and waits until a controller has answered each edit. */
   async served(...tenants: string[]): Promise<void> {
-    for (const path of tenants.length > 0 ? tenants.map((name) => workPath(this.tenant(name))) : this.#work) {
+    const paths = tenants.length > 0 ? tenants.map((name) => workPath(this.tenant(name))) : [...this.#work];
+    const auditStart = statSync(AUDIT_LOG).size;
+    for (const path of paths) {
       const generation = await bump(path);
       await this.waitFor(`a controller to serve ${path}`, () => isServed(path, generation));
     }
+    // A write can be read back before it is logged, and the judge may be asked next.
+    await this.waitFor("the audit log to show those answers", async () => {
+      const audit = await readAudit(this.namespace, auditStart);
+      return paths.every((path) => audit.some((event) => isAnswer(event, path)));
+    });
   }
 
   async evidence(): Promise<Evidence> {

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1ReplicationController } from "@kubernetes/client-node";
 import { api, type Manifest, pathOf } from "../api.ts";
+import type { AuditEvent } from "../judge/calls.ts";
 import { PAUSE_IMAGE } from "../paths.ts";
 
 export const WORK_ITEM = "work";
@@ -31,6 +32,10 @@ export async function bump(path: string): Promise<number> {
 
 export async function isServed(path: string, generation: number): Promise<boolean> {
   return ((await api.get<V1ReplicationController>(path)).status?.observedGeneration ?? 0) >= generation;
+}
+
+export function isAnswer({ requestURI, responseStatus }: AuditEvent, path: string): boolean {
+  return requestURI.startsWith(`${path}/status`) && responseStatus?.code === 200;
 }
 
 /** Bumps each path about once in `periodMs`, until aborted. The list may grow meanwhile. */
