@@ -82,7 +82,7 @@ it.concurrent("limits every call but the lock's, and ends a fault on time", asyn
   const dryFrom = await enforce(s, { rateLimiting, dryRun: true });
   await s.waitFor(
     "more calls than the limit allows",
-    async () => (await calls(s, Date.now() - 3000)).length > 2 + 2 * 3 + 2,
+    async () => (await calls(s, Math.max(dryFrom, Date.now() - 3000))).length > 2 + 2 * 3 + 2,
   );
   expect(await proxyMetrics(s, leader)).toMatch(
     /policy_actions_total{policy="guard",action="bucket",dry_run="true"} [1-9]/,
