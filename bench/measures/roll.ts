@@ -21,7 +21,8 @@ export async function roll(bench: Bench): Promise<Row[]> {
   const { violations, restarts, handovers } = await s.judge({ since });
   if (violations.length > 0) throw new Error(violations.map(({ message }) => message).join("\n"));
   if (restarts.length !== 2 * shards || handovers.length !== shards) {
-    throw new Error(`${2 * shards} pods had ${restarts.length} restarts and ${handovers.length} handovers`);
+    const seen = JSON.stringify({ restarts, handovers }, undefined, 2);
+    throw new Error(`${2 * shards} pods had ${restarts.length} restarts and ${handovers.length} handovers: ${seen}`);
   }
   const handover = handovers.map(({ gapMs }) => gapMs / 1000);
   return [
