@@ -1,7 +1,7 @@
 // A proxy with no controller. It speaks the real protocol to the real manager, with a token that is bound to a real pod.
 import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
-import { buffer } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import type { V1ConfigMap, V1Pod } from "@kubernetes/client-node";
@@ -46,19 +46,12 @@ export type SimulatedProxy = {
   onOrder(): Promise<void>;
 };
 
-/** Real proxies each have a CPU to parse their view on. Here that would be taken from the manager. */
-function withoutNamespaces(reply: Buffer): string {
-  const start = reply.indexOf('"groups":');
-  if (start < 0) return reply.toString();
-  return reply.toString("utf8", 0, start) + reply.toString("utf8", reply.lastIndexOf('"cluster":'));
-}
-
 async function post({ manager: { url, agent }, token, signal }: SimulatedProxy, body: SyncRequest): Promise<SyncReply> {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
     request(url, { method: "POST", agent, headers, signal }, resolve).on("error", reject).end(JSON.stringify(body));
   });
-  const answer = withoutNamespaces(await buffer(reply));
+  const answer = await text(reply);
   if (reply.statusCode !== 200) throw new Error(`the manager answered ${reply.statusCode}: ${answer}`);
   return JSON.parse(answer) as SyncReply;
 }
@@ -66,7 +59,7 @@ async function post({ manager: { url, agent }, token, signal }: SimulatedProxy, 
 export async function simulateProxy(proxy: SimulatedProxy): Promise<void> {
   const fresh = (run: number): Report => ({ run, admitted: false, activity: "Idle" });
   let [report, sent, sequence] = [fresh(1), "", 0];
-  let heard: Pick<SyncRequest, "directive" | "viewRevision" | "traffic"> = { traffic: {} };
+  let heard: Pick<SyncRequest, "directive" | "viewRevision" | "viewId" | "traffic"> = { traffic: {} };
   while (!proxy.signal.aborted) {
     if (JSON.stringify(report) !== sent || !report.assignment) sequence++;
     sent = JSON.stringify(report);
@@ -77,7 +70,8 @@ export async function simulateProxy(proxy: SimulatedProxy): Promise<void> {
     }
     const { run, order, call } = reply.directive;
     const traffic = { policies: reply.traffic?.policies?.id ?? heard.traffic?.policies };
-    heard = { directive: reply.id, viewRevision: run?.view?.revision ?? heard.viewRevision, traffic };
+    const viewId = run?.view?.view.id ?? heard.viewId;
+    heard = { directive: reply.id, viewRevision: run?.view?.revision ?? heard.viewRevision, viewId, traffic };
     report = { ...report, answered: call ?? report.answered };
     if (run?.number === report.run) {
       const activity = run.admitted && proxy.leads ? "Leading" : "Asking";
@@ -86,7 +80,7 @@ export async function simulateProxy(proxy: SimulatedProxy): Promise<void> {
     }
     if (order === report.run) {
       await proxy.onOrder();
-      [report, heard] = [fresh(order + 1), { traffic }];
+      [report, heard] = [fresh(order + 1), { viewId, traffic }];
     }
   }
 }

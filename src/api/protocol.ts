@@ -2,6 +2,7 @@
 import type { Election } from "./lock.ts";
 import type { Assignment } from "./report.ts";
 import type { TrafficUpdate } from "./traffic/protocol.ts";
+import type { ViewDelta } from "./view-delta.ts";
 import type { View } from "./view.ts";
 
 export const PROTOCOL_VERSION = 1;
@@ -15,22 +16,22 @@ export const SYNC_HOLD_MS = 20_000;
 export const EVERYTHING = "everything";
 export const PASS_THROUGH: Assignment = { subset: "", specHash: EVERYTHING };
 
-export type ViewUpdate = {
+export type ViewUpdate<Form = View> = {
   /** Replicas lag differently, so a proxy ignores a revision older than its own. */
   revision: number;
   /** The last revision at which a namespace left. The proxy echoes it. */
   departure: number;
-  view: View;
+  view: Form;
 };
 
 /**
  * A directive may come from a replica that lags, so nothing in it is undone by its absence: an assignment, an admission
  * and an order each name their run, and hold until it ends.
  */
-export type Directive = {
+export type Directive<Form = View> = {
   /** The highest run number on record for the pod. A proxy that is behind it has lost its state. */
   lastRun: number;
-  run?: { number: number; assignment: Assignment; admitted: boolean; view?: ViewUpdate };
+  run?: { number: number; assignment: Assignment; admitted: boolean; view?: ViewUpdate<Form> };
   /** The run that must end. */
   order?: number;
   /** The app's election, for a run that is passing through and has not been told its lock. */
@@ -43,11 +44,11 @@ export type Directive = {
   releasingSoon?: boolean;
 };
 
-export type SyncReply = {
+export type SyncReply<Form = ViewDelta> = {
   version: number;
   id: string;
   /** The sequence of the report on the pod. If it is ahead of the proxy's, the proxy goes on from it. */
   sequence: number;
-  directive: Directive;
+  directive: Directive<Form>;
   traffic?: TrafficUpdate;
 };

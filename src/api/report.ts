@@ -62,6 +62,8 @@ export const syncRequestSchema = Type.Object({
   directive: Optional(name),
   /** The revision of the view that the run has. */
   viewRevision: Optional(count),
+  /** The id of the last view that it was sent, for any run. The next comes as a delta from that one. */
+  viewId: Optional(name),
   /** Asks for `container` from an uncached read. */
   uncached: Optional(Type.Boolean()),
   /** The ids of the parts that it holds: see traffic/protocol.ts. */

@@ -2,8 +2,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../api/errors.ts";
-import { PROTOCOL_VERSION, SYNC_HOLD_MS, SYNC_PATH, type SyncReply } from "../api/protocol.ts";
+import { PROTOCOL_VERSION, SYNC_HOLD_MS, SYNC_PATH, type Directive, type SyncReply } from "../api/protocol.ts";
 import type { Report, SyncRequest } from "../api/report.ts";
+import { applyDelta, type ViewDelta } from "../api/view-delta.ts";
+import type { View } from "../api/view.ts";
 import type { ManagerClient } from "./manager-client.ts";
 import { now, type RunKeeper } from "./run/keeper.ts";
 import { wantsUncachedRead } from "./run/report.ts";
@@ -29,6 +31,7 @@ export function startLink({ keeper, manager, report, traffic, log }: LinkOptions
   let sequence = 0;
   let directive: string | undefined;
   let sent: { report: string; uncached: boolean; abort: AbortController } | undefined;
+  let last: { id: string; view: View } | undefined;
   let failures = 0;
   let connected = false;
   let stopped = false;
@@ -38,6 +41,15 @@ export function startLink({ keeper, manager, report, traffic, log }: LinkOptions
     settling = undefined;
     const needsRead = wantsUncachedRead(keeper.state, now()) && !sent?.uncached;
     if (needsRead || JSON.stringify(report()) !== sent?.report) sent?.abort.abort();
+  }
+
+  function withWholeView({ run, ...rest }: Directive<ViewDelta>): Directive {
+    if (!run?.view) return { ...rest, run: run && { ...run, view: undefined } };
+    const [base, delta] = [last?.view, run.view.view];
+    // If the delta does not fit, the next call asks for a whole view.
+    last = undefined;
+    last = { id: delta.id, view: applyDelta(base, delta) };
+    return { ...rest, run: { ...run, view: { ...run.view, view: last.view } } };
   }
 
   async function sync(): Promise<void> {
@@ -55,6 +67,7 @@ export function startLink({ keeper, manager, report, traffic, log }: LinkOptions
       report: current,
       directive,
       viewRevision,
+      viewId: last?.id,
       uncached,
       traffic: traffic?.ids(),
     };
@@ -65,10 +78,11 @@ export function startLink({ keeper, manager, report, traffic, log }: LinkOptions
       const reply = await manager<SyncReply>(SYNC_PATH, request, abort.signal);
       if (reply.version !== PROTOCOL_VERSION) throw new Error(`the manager answered in version ${reply.version}`);
       if (reply.sequence > sequence) sequence = reply.sequence + 1;
+      const heard = withWholeView(reply.directive);
       directive = reply.id;
       // First, so that a run's first call meets its policies.
       if (reply.traffic) traffic?.receive(reply.traffic);
-      keeper.dispatch({ kind: "directive", directive: reply.directive, sentAtMs: sentAt.monotonicMs });
+      keeper.dispatch({ kind: "directive", directive: heard, sentAtMs: sentAt.monotonicMs });
     } catch (error) {
       if (abort.signal.reason?.name === "AbortError") return;
       throw abort.signal.reason ?? error;

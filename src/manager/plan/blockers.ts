@@ -56,7 +56,7 @@ export function forbiddenTo({ pod, target }: Member, { forbidden }: PlanInput): 
 /** The last run with a view keeps it while some of its objects would go to pods that cannot take their lock. */
 function forbiddenBlock(member: Member, roll: Roll): Block | undefined {
   const { run } = member;
-  if (!run) return undefined;
+  if (!run || roll.input.forbidden.length === 0) return undefined;
   const allowedIn = (subset: string): boolean =>
     roll.members.some((other) => other.target?.subset === subset && !forbiddenTo(other, roll.input));
   for (const heir of roll.members) {

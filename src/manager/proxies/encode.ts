@@ -1,18 +1,40 @@
-// A reply as JSON. A view names every namespace and goes to many proxies, so it is written only once.
+// A reply as JSON. Many proxies go from one view to the same next one, so each delta is written only once.
 import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import { digestOf } from "../../api/canonical.ts";
 import { entryOf } from "../../api/memo.ts";
 import type { SyncReply } from "../../api/protocol.ts";
+import { deltaOf } from "../../api/view-delta.ts";
 import type { View } from "../../api/view.ts";
 
-const encoded = new WeakMap<View, Buffer>();
+/** Over all the views that are remembered. A proxy whose view is forgotten gets a whole one. */
+const MAX_NAMESPACES = 500_000;
 
-export function encodeReply(reply: SyncReply): Buffer {
-  const view = reply.directive.run?.view?.view;
-  if (!view) return Buffer.from(JSON.stringify(reply));
-  // Random, so that no user's text can be taken for it.
-  const mark = randomUUID();
-  const rest = JSON.stringify(reply, (_key, value: unknown) => (value === view ? mark : value));
-  const [before = "", after = ""] = rest.split(`"${mark}"`);
-  const bytes = entryOf(encoded, view, () => Buffer.from(JSON.stringify(view)));
-  return Buffer.concat([Buffer.from(before), bytes, Buffer.from(after)]);
+/** `baseId` is the id of the last view that the proxy was sent, by either replica. */
+export type ReplyEncoder = (reply: SyncReply<View>, baseId: string | undefined) => Buffer;
+
+export function createReplyEncoder(): ReplyEncoder {
+  const sent = new LRUCache<string, View>({
+    max: 1024,
+    maxSize: MAX_NAMESPACES,
+    sizeCalculation: ({ groups }) => groups.reduce((sum, { namespaces }) => sum + namespaces.length, 1),
+  });
+  const written = new WeakMap<View, { id: string; deltas: Map<string | undefined, Buffer> }>();
+
+  function deltaTo(view: View, baseId: string | undefined): Buffer {
+    const { id, deltas } = entryOf(written, view, () => ({ id: digestOf(view, 32), deltas: new Map() }));
+    const base = baseId === undefined ? undefined : sent.get(baseId);
+    sent.set(id, view);
+    return entryOf(deltas, base && baseId, () => Buffer.from(JSON.stringify(deltaOf(base, view, id))));
+  }
+
+  return (reply, baseId) => {
+    const view = reply.directive.run?.view?.view;
+    if (!view) return Buffer.from(JSON.stringify(reply));
+    // Random, so that no user's text can be taken for it.
+    const mark = randomUUID();
+    const rest = JSON.stringify(reply, (_key, value: unknown) => (value === view ? mark : value));
+    const [before = "", after = ""] = rest.split(`"${mark}"`);
+    return Buffer.concat([Buffer.from(before), deltaTo(view, baseId), Buffer.from(after)]);
+  };
 }

@@ -1,5 +1,4 @@
 // The routes that proxies call. A proxy speaks only for the pod that its token is bound to.
-import { setMaxListeners } from "node:events";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { LRUCache } from "lru-cache";
 import { TOKEN_AUDIENCE } from "../../api/names.ts";
@@ -7,7 +6,7 @@ import { DUPLICATE_PATH, PROTOCOL_VERSION, SYNC_PATH } from "../../api/protocol.
 import { syncRequestSchema, type SyncRequest } from "../../api/report.ts";
 import type { Kube } from "../../kube/client.ts";
 import { recordEvent } from "../../kube/events.ts";
-import { encodeReply } from "./encode.ts";
+import { createReplyEncoder } from "./encode.ts";
 import type { Caller } from "./reports.ts";
 import type { Syncer } from "./sync.ts";
 
@@ -29,7 +28,10 @@ export function addProxyRoutes(
 ): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
   const calls = new LRUCache<string, number>({ max: 50_000, ttl: WINDOW_MS, noUpdateTTL: true });
-  setMaxListeners(0, stopping);
+  const encode = createReplyEncoder();
+  // Not a listener for each: a signal goes through all its listeners to add one.
+  const held = new Set<AbortController>();
+  stopping.addEventListener("abort", () => held.forEach((hurry) => hurry.abort()));
 
   // Before the body is read.
   async function onRequest(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply | undefined> {
@@ -62,16 +64,15 @@ export function addProxyRoutes(
     SYNC_PATH,
     { ...options, preValidation, schema: { body: syncRequestSchema } },
     async (request, reply) => {
-      const caller = callers.get(request);
+      const caller = callers.get(request) as Caller;
       const hurry = new AbortController();
-      const abort = (): void => hurry.abort();
-      reply.raw.once("close", abort);
-      stopping.addEventListener("abort", abort, { signal: hurry.signal });
+      reply.raw.once("close", () => held.has(hurry) && hurry.abort());
       // A stopping replica would answer every call at once, and be called again at once.
       if (stopping.aborted) return reply.code(503).send({ message: "This replica is stopping." });
-      const answer = caller && (await syncer.sync(caller, request.body, hurry.signal));
+      held.add(hurry);
+      const answer = await syncer.sync(caller, request.body, hurry.signal).finally(() => held.delete(hurry));
       if (!answer) return reply.code(403).send({ message: "The pod that this token is bound to is gone." });
-      return reply.type("application/json").send(encodeReply(answer));
+      return reply.type("application/json").send(encode(answer, request.body.viewId));
     },
   );
 

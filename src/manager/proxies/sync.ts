@@ -1,9 +1,11 @@
 // Answers one proxy's call: records its report, then waits until there is something new to tell it.
 import { EventEmitter } from "node:events";
 import { digestOf } from "../../api/canonical.ts";
+import { entryOf } from "../../api/memo.ts";
 import { PASS_THROUGH, PROTOCOL_VERSION, SYNC_HOLD_MS, type Directive, type SyncReply } from "../../api/protocol.ts";
 import type { ReportRecord, SyncRequest } from "../../api/report.ts";
 import { appInCharge } from "../../api/subsets.ts";
+import type { View } from "../../api/view.ts";
 import type { VirtualApp } from "../../api/virtualapp.ts";
 import type { Kube } from "../../kube/client.ts";
 import { pathOf } from "../../kube/paths.ts";
@@ -21,6 +23,13 @@ export type SyncOptions = { kube: Kube; world: World; tables: Tables; traffic: T
 
 /** `final` is set if the proxy must hear this now, even if it is what it heard last. */
 type Answer = { directive: Directive; record: ReportRecord; final: boolean };
+
+const releasers = new WeakMap<readonly PodFacts[], string[]>();
+
+/** Every proxy's call asks, so the pods are gone through once for each change. */
+function releasingAmong(pods: readonly PodFacts[]): string[] {
+  return entryOf(releasers, pods, () => pods.filter((pod) => pod.record?.report.releasingSoon).map(({ uid }) => uid));
+}
 
 export class Syncer {
   readonly #options: SyncOptions;
@@ -40,7 +49,7 @@ export class Syncer {
   }
 
   /** Nothing if the caller's pod is gone. Once `hurry` is aborted, the call is answered as things stand. */
-  async sync(caller: Caller, request: SyncRequest, hurry: AbortSignal): Promise<SyncReply | undefined> {
+  async sync(caller: Caller, request: SyncRequest, hurry: AbortSignal): Promise<SyncReply<View> | undefined> {
     const topics = [`${caller.namespace}/`, `${caller.namespace}/${caller.name}`];
     let wake = (): void => {};
     let overdue = false;
@@ -88,10 +97,7 @@ export class Syncer {
     const app = appInCharge(world.apps.list(caller.namespace), pod, report.run);
     const unassigned = !report.assignment && !report.order;
     if (unassigned && !app) return this.#passThrough(caller, pod, record);
-    const releasing = pods
-      .list()
-      .filter((other) => other.record?.report.releasingSoon)
-      .map(({ uid }) => uid);
+    const releasing = releasingAmong(pods.list());
     const table = app && (await tables.of(app));
     const directive = directiveFor({ pod, report, uncached, app, table, viewRevision, releasing });
     return { directive, record, final: uncached || (unassigned && record.passThrough === true) };

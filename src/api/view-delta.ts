@@ -1,0 +1,36 @@
+// A view names every namespace, and seldom changes by more than a few. So it travels as its difference from the last.
+import { canonical } from "./canonical.ts";
+import type { Access, View } from "./view.ts";
+
+/** A whole view is a delta from none. */
+export type ViewDelta = Omit<View, "groups"> & {
+  /** Of the view that this makes. */
+  id: string;
+  /** `from` is the index of the base's group that this one continues. */
+  groups: { access: Access; from?: number; added: string[]; removed: string[] }[];
+};
+
+function lackingIn(others: readonly string[], namespaces: readonly string[]): string[] {
+  const present = new Set(others);
+  return namespaces.filter((namespace) => !present.has(namespace));
+}
+
+export function deltaOf(base: View | undefined, view: View, id: string): ViewDelta {
+  const indexes = new Map(base?.groups.map(({ access }, index) => [canonical(access), index]));
+  const groups = view.groups.map(({ access, namespaces }) => {
+    const from = indexes.get(canonical(access));
+    const before = base?.groups[from ?? -1]?.namespaces ?? [];
+    return { access, from, added: lackingIn(before, namespaces), removed: lackingIn(namespaces, before) };
+  });
+  return { id, groups, cluster: view.cluster, client: view.client };
+}
+
+/** The groups keep their order, which the next delta's indexes rely on. The namespaces within one do not. */
+export function applyDelta(base: View | undefined, delta: ViewDelta): View {
+  const groups = delta.groups.map(({ access, from, added, removed }) => {
+    const before = from === undefined ? [] : base?.groups[from]?.namespaces;
+    if (!before) throw new Error("the manager sent changes to a view that this proxy does not have");
+    return { namespaces: lackingIn(removed, before).concat(added), access };
+  });
+  return { groups, cluster: delta.cluster, client: delta.client };
+}
