@@ -1586,8 +1586,12 @@ spec:
             - "--sidecar-image=localhost/ctrlmesh:dev"
             - --sidecar-image-pull-policy=IfNotPresent
             - --sidecar-log-level=info
-            - '--proxy-resources={"limits":{"cpu":"1","memory":"256Mi"},"requests":{"cpu":"50m","memory":"64Mi"}}'
+            - '--proxy-resources={"limits":{"cpu":"1","memory":"256Mi"},"requests":{"cpu":"50m","memory":"96Mi"}}'
             - '--init-resources={"limits":{"cpu":"1","memory":"128Mi"},"requests":{"cpu":"50m","memory":"64Mi"}}'
+          env:
+            # Left alone, V8's young generation and glibc's arenas keep more memory than the manager's own data takes.
+            - { name: NODE_OPTIONS, value: --max-semi-space-size=8 }
+            - { name: MALLOC_ARENA_MAX, value: "1" }
           ports:
             - { name: https, containerPort: 9443 }
             - { name: metrics, containerPort: 8080 }

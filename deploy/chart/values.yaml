@@ -24,7 +24,7 @@ manager:
 sidecar:
   logLevel: info
   proxyResources:
-    requests: { cpu: 50m, memory: 64Mi }
+    requests: { cpu: 50m, memory: 96Mi }
     limits: { cpu: "1", memory: 256Mi }
   initResources:
     requests: { cpu: 50m, memory: 64Mi }

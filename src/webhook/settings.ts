@@ -17,7 +17,7 @@ export const DEFAULT_INJECTION_SETTINGS: InjectionSettings = {
   image: "localhost/ctrlmesh:dev",
   imagePullPolicy: "IfNotPresent",
   imagePullSecrets: [],
-  proxyResources: { requests: { cpu: "50m", memory: "64Mi" }, limits: { cpu: "1", memory: "256Mi" } },
+  proxyResources: { requests: { cpu: "50m", memory: "96Mi" }, limits: { cpu: "1", memory: "256Mi" } },
   initResources: { requests: { cpu: "50m", memory: "64Mi" }, limits: { cpu: "1", memory: "128Mi" } },
   logLevel: "info",
 };

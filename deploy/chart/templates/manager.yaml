@@ -58,6 +58,10 @@ spec:
             {{- range .Values.manager.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env:
+            # Left alone, V8's young generation and glibc's arenas keep more memory than the manager's own data takes.
+            - { name: NODE_OPTIONS, value: --max-semi-space-size=8 }
+            - { name: MALLOC_ARENA_MAX, value: "1" }
           ports:
             - { name: https, containerPort: 9443 }
             - { name: metrics, containerPort: 8080 }

@@ -158,7 +158,7 @@ describe("the sidecar", () => {
   });
 
   it.each([
-    ["takes an annotated limit", { "proxy-memory-limit": "1Gi" }, ["64Mi", "1Gi"]],
+    ["takes an annotated limit", { "proxy-memory-limit": "1Gi" }, ["96Mi", "1Gi"]],
     ["raises the default limit to a larger request", { "proxy-memory-request": "1G" }, ["1G", "1G"]],
     ["lowers the default request to a smaller limit", { "proxy-memory-limit": "6e7" }, ["6e7", "6e7"]],
   ])("%s", (_behaviour, annotations, expected) => {
