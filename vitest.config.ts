@@ -19,7 +19,7 @@ export default defineConfig({
     reporters: ["default", new Tally()],
     teardownTimeout: 60_000,
     projects: [
-      { test: { name: "unit", include: ["src/**/*.test.ts", "test/unit/**/*.test.ts"] } },
+      { test: { name: "unit", include: ["{src,bench,test/unit}/**/*.test.ts"] } },
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 300_000 } },
       clusterProject("e2e", 1, { ...IN_SANDBOX, include: ["test/e2e/**/*.test.ts"], exclude: ALONE, maxWorkers: 2 }),
       clusterProject("e2e-alone", 2, { ...IN_SANDBOX, include: ALONE }),

@@ -116,6 +116,5 @@ export const specSchema = Type.Object({
 });
 
 export type Match = Static<typeof match>;
-export type Subset = Static<typeof subset>;
 export type AppSpec = Static<typeof specSchema>;
 export type VirtualApp = { metadata: Metadata; spec: AppSpec; status?: AppStatus };

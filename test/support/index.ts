@@ -1,11 +1,8 @@
 // What a cluster test imports.
 import { Scenario } from "../../src/sandbox/scenario/scenario.ts";
 
-export { api, ApiError, pathOf } from "../../src/sandbox/api.ts";
-export { startComponent, stopComponent } from "../../src/sandbox/components.ts";
+export { api, pathOf } from "../../src/sandbox/api.ts";
 export { inside } from "../../src/sandbox/enclosure.ts";
-export { loadImage, loadMeshImage, makeLayer, programLayer } from "../../src/sandbox/images.ts";
-export { judge } from "../../src/sandbox/judge/judge.ts";
 export { loadMesh, meshReady } from "../../src/sandbox/mesh.ts";
 export { CONTROLLER_IMAGE, MESH_IMAGE, PAUSE_IMAGE } from "../../src/sandbox/paths.ts";
 export { APP, CONTAINER } from "../../src/sandbox/scenario/controller.ts";

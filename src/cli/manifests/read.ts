@@ -3,7 +3,7 @@ import { messageOf, UserError } from "../../api/errors.ts";
 import { oneLine } from "../output.ts";
 import { type Manifest, parseManifests } from "./parse.ts";
 
-export type { KubeObject, Manifest } from "./parse.ts";
+export type { Manifest } from "./parse.ts";
 
 const MAX_MIB = 32;
 

@@ -73,10 +73,6 @@ export function isWrite({ verb }: RequestInfo): boolean {
   return WRITES.has(verb);
 }
 
-export function isCollectionRead({ verb }: RequestInfo): boolean {
-  return verb === "list" || verb === "watch";
-}
-
 /** A delete that has a body takes its options from there alone, and a connection has no dry run. */
 export function isDryRun({ verb, query }: ResourceInfo, hasBody: boolean): boolean {
   if (verb === "connect" || (hasBody && (verb === "delete" || verb === "deletecollection"))) return false;
