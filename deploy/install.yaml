@@ -1592,6 +1592,7 @@ spec:
             # Left alone, V8's young generation and glibc's arenas keep more memory than the manager's own data takes.
             - { name: NODE_OPTIONS, value: --max-semi-space-size=8 }
             - { name: MALLOC_ARENA_MAX, value: "1" }
+            - { name: MALLOC_MMAP_THRESHOLD_, value: "65536" }
           ports:
             - { name: https, containerPort: 9443 }
             - { name: metrics, containerPort: 8080 }
