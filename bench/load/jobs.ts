@@ -39,7 +39,10 @@ async function calls(job: Race & { method: string; path: string; count: number; 
 }
 
 function lists({ contenders, rounds, call }: Race & { call: Call }) {
-  return interleave(clientsOf(contenders), rounds, (client) => client.time(call));
+  return interleave(clientsOf(contenders), rounds, async (client) => {
+    const before = client.cpuMs();
+    return { ...(await client.time(call)), cpuMs: client.cpuMs() - before };
+  });
 }
 
 /** The CPU time of a watch, read up to the number of events that its contender should pass on. */

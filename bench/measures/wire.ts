@@ -56,12 +56,16 @@ export async function list(bench: Bench): Promise<Row[]> {
   await bench.settle();
   const rows: Row[] = [];
   for (const [format, accept] of Object.entries(FORMATS)) {
-    const samples = await run("lists", { contenders, call: { path: FIRST_LIST, accept }, rounds: 5 });
+    const samples = await run("lists", { contenders, call: { path: FIRST_LIST, accept }, rounds: 15 });
     const kept = (samples.sidecar?.[0]?.bytes ?? 0) / (samples.direct?.[0]?.bytes ?? 0);
     if (!bench.trial && Math.abs(kept - 0.25) > 0.01) throw new Error(`the sidecar kept ${kept} of the list`);
     const ms = mapValues(samples, (rounds) => rounds.map((sample) => sample.ms));
     const target = { series: "sidecar", limit: median(ms.direct ?? []) / 2, basis: "half of direct" };
-    rows.push(row(`First list of 10,000 objects in ${format}`, "ms", ms, target));
+    const { direct: _none, ...cpu } = mapValues(samples, (rounds) => rounds.map(({ cpuMs }) => cpuMs));
+    rows.push(
+      row(`First list of 10,000 objects in ${format}`, "ms", ms, target),
+      row(`That list in ${format}: the proxy's CPU`, "ms", cpu),
+    );
   }
   return rows;
 }

@@ -9,10 +9,12 @@ import { isHiddenClient } from "./client.ts";
 import { collectionRead, isSuccess, type CollectionRead, type CollectionTools } from "./collection.ts";
 import { Holdings } from "./holdings.ts";
 import { filterList } from "./list-filter.ts";
-import { NO_PUSHDOWN } from "./pushdown.ts";
+import { looksComplete, NO_PUSHDOWN } from "./pushdown.ts";
 import { rulesFor } from "./rule.ts";
 import { BLIND } from "./sight.ts";
 import type { Trail } from "./trail.ts";
+
+const TRIAL_BYTES = 256 * 1024;
 
 function showsAll(view: LiveView, info: ResourceInfo): boolean {
   return info.namespace !== undefined && rulesFor(info)(view.access(info.namespace)?.lists ?? false) === true;
@@ -30,7 +32,8 @@ export function filterLists({ plan, sendNarrowed, trails, hidden }: CollectionTo
     if (!isSuccess(reply.status) || call.request.method === "HEAD") return reply;
 
     const { body, encoding, ...head } = openReply(reply);
-    const format = encoding === "json" ? new JsonList(bareRows) : new ProtobufList();
+    const trialBytes = looksComplete(pushed) ? TRIAL_BYTES : undefined;
+    const format = encoding === "json" ? new JsonList(bareRows) : new ProtobufList({ trialBytes });
     const holdings = pushed.exact ? undefined : start.holdings;
     const whole = (): void => {
       const point = format.page.continue || format.page.resourceVersion;

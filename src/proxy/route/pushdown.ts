@@ -96,6 +96,11 @@ export function planPushdown(live: LiveView, scope: Scope, namespaced?: boolean)
   return namespaced ? plans.namespaced : plans.cluster;
 }
 
+/** Whether the API server is likely to leave nothing for the local filter. A wrong guess costs only bytes. */
+export function looksComplete({ excluded, exact }: Pushdown): boolean {
+  return (exact || excluded.length > 0) && excluded.length < MAX_EXCLUDED;
+}
+
 /** False once a namespace has appeared, or come back, with objects that this pushdown wrongly keeps away. */
 export function isSound(pushed: Pushdown, live: LiveView, scope: Scope): boolean {
   const rules = rulesFor(scope);

@@ -62,7 +62,7 @@ const FORMATS = [
   ["a protobuf list", (c) => filterList(new ProtobufList(), c), encodeList(list), same, encodeList(keptList)],
   [
     "a padded protobuf list",
-    (c) => filterList(new ProtobufList(0), c),
+    (c) => filterList(new ProtobufList({ holdLimit: 0 }), c),
     encodeList(list),
     decodeList,
     decodeList(encodeList(keptList)),
@@ -145,10 +145,21 @@ it("agrees with JSON.parse on generated lists, however they are cut", () => {
   fc.assert(property, SEEDED);
 });
 
+it.each([
+  ["streams past its trial if that hid nothing, and pads what it hides later", [1, 3, 0], true],
+  ["is still held back, and so needs no padding, if its trial hid something", [0, 1, 3, 2], false],
+])("a protobuf list %s", (_behaviour, order, padded) => {
+  const input = encodeList({ items: order.map((at) => items[at]) });
+  const out = filterList(new ProtobufList({ trialBytes: 100 }), [input]);
+  const exact = encodeList({ items: keptItems });
+  expect(decodeList(out)).toEqual(decodeList(exact));
+  expect(out).toHaveLength(padded ? input.length : exact.length);
+});
+
 it("pads a hidden item of any size", () => {
   for (const size of [0, 90, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 20_000]) {
     const hidden = { metadata: { name: "h" }, data: { a: "s".repeat(size) } };
-    const out = filterList(new ProtobufList(0), [encodeList({ items: [items[1], hidden, items[3]] })]);
+    const out = filterList(new ProtobufList({ holdLimit: 0 }), [encodeList({ items: [items[1], hidden, items[3]] })]);
     expect(decodeList(out).items.map(({ metadata }) => metadata.name)).toEqual(["one", "two"]);
     expect(out.includes("ssss")).toBe(false);
   }

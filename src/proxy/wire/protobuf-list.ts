@@ -10,6 +10,8 @@ import { afterMagic, ENVELOPE, ITEMS, MAGIC, METADATA, ProtobufMeta } from "./pr
 import { BYTES, dropField, encodeField, fieldHeader, Fields, MAX_HEADER_BYTES, stringField } from "./protobuf.ts";
 import { ByteQueue } from "./queue.ts";
 
+type Holding = { holdLimit?: number; trialBytes?: number };
+
 const LIST_META = { resourceVersion: 2, continue: 3, remainingItemCount: 4 } as const;
 const PADDING_TAG = 15 * 8 + BYTES;
 
@@ -27,6 +29,7 @@ export class ProtobufList implements ListFormat {
   readonly page: ListFormat["page"] = {};
   private readonly queue = new ByteQueue();
   private readonly holdLimit: number;
+  private readonly trialBytes: number;
   private place: "magic" | "before" | "list" | "after" = "magic";
   /** Of the list inside the envelope. */
   private unread = 0;
@@ -34,11 +37,14 @@ export class ProtobufList implements ListFormat {
   /** Absent once the length is fixed. */
   private held: Buffer[] | undefined = [];
   private heldBytes = 0;
+  private hidAny = false;
   private out: Buffer[] = [];
   private whole = false;
 
-  constructor(holdLimit = MAX_HELD_LIST_BYTES) {
+  /** A list that has hidden nothing in its first `trialBytes` is expected to hide nothing, and streams from there. */
+  constructor({ holdLimit = MAX_HELD_LIST_BYTES, trialBytes = holdLimit }: Holding = {}) {
     this.holdLimit = holdLimit;
+    this.trialBytes = trialBytes;
   }
 
   *read(chunk: Buffer): Iterable<Item> {
@@ -103,11 +109,11 @@ export class ProtobufList implements ListFormat {
       if (kept) this.out.push(kept);
       if (gap > 0) this.out.push(padding(gap));
     } else if (kept) {
-      // A copy, or one small item would keep its whole chunk alive.
-      this.held.push(Buffer.from(kept));
+      // Among hidden items it takes a copy, or one small item would keep its whole chunk alive.
+      this.held.push(this.hidAny ? Buffer.from(kept) : kept);
       this.heldBytes += kept.length;
-      if (this.heldBytes > this.holdLimit) this.fixLength();
-    }
+      if (this.heldBytes > (this.hidAny ? this.holdLimit : this.trialBytes)) this.fixLength();
+    } else this.hidAny = true;
   }
 
   private fixLength(): void {
