@@ -125,6 +125,24 @@ describe("an honest log", () => {
   });
 });
 
+describe("a renewal in the second of a restart, which the kubelet rounds down", () => {
+  const audit = [renew("a", 8, "one"), renew("a", 10.01, "one")];
+
+  it("is no handover", () => {
+    const { handovers } = judge({ audit: [...audit, release("a", 10.8, "one"), renew("s", 11, "one")], pods });
+    expect(handovers).toMatchObject([{ from: "a", to: "s", gapMs: 990 }]);
+  });
+
+  it("does not make the next container a leader", () => {
+    const { restarts } = judge({ audit, pods: [record("a", [0, 10], [10, 20], [20])] });
+    expect(restarts.map(({ wasLeader }) => wasLeader)).toEqual([true, false]);
+  });
+
+  it("leaves a later one to begin a new term, under the same identity", () => {
+    expect(judge({ audit: [...audit, renew("a", 12, "one")], pods }).terms).toHaveLength(2);
+  });
+});
+
 describe("judging by object", () => {
   const shared = [
     renew("a", 1, "one"),

@@ -1,7 +1,7 @@
 // Judges a run of the mesh from outside: by the API server's audit log and the kubelet's pod status alone.
 // It knows only Lease locks, and takes every Lease that a recorded pod writes for one.
 import { type AuditEvent, isLeaseWrite, writesOf } from "./calls.ts";
-import { downTogether, type Outage, outagesOf, type PodRecord } from "./lives.ts";
+import { downTogether, type Outage, outagesOf, type PodRecord, SECOND } from "./lives.ts";
 import { type Handover, handoversOf, type Term, termsOf } from "./terms.ts";
 import type { Violation } from "./violation.ts";
 import { type LedWrite, type Stint, stintsOf, twoWriters, underTerms, type Unit } from "./writers.ts";
@@ -56,7 +56,7 @@ export function judge({ audit, pods }: Evidence, options: JudgeOptions = {}): Ve
 }
 
 function wonIn({ uid, livedFrom, downAt }: Outage, term: Term): boolean {
-  return term.uid === uid && term.renewals.some((at) => livedFrom <= at && at < downAt);
+  return term.uid === uid && term.renewals.some((at) => livedFrom + SECOND <= at && at < downAt);
 }
 
 /** An empty log breaks no rule, and must not pass for that. */

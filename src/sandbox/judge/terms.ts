@@ -49,7 +49,10 @@ export function termsOf(writes: Write[], outages: Outage[]): { terms: Term[]; vi
       });
     }
     // Some electors keep their identity over a restart. The new container's term is a new one all the same.
-    const restarted = outages.some((it) => it.uid === uid && (current?.from ?? at) < it.downAt && it.upAt <= at);
+    // Within the second of the restart, a write may still be the old container's.
+    const restarted = outages.some(
+      (it) => it.uid === uid && (current?.from ?? at) < it.downAt && it.upAt + SECOND <= at,
+    );
     if (current?.uid === uid && current.holder === holder && !restarted) {
       current.renewals.push(at);
       current.until = at + durationMs;
