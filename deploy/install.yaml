@@ -1589,7 +1589,7 @@ spec:
             - '--proxy-resources={"limits":{"cpu":"1","memory":"256Mi"},"requests":{"cpu":"50m","memory":"96Mi"}}'
             - '--init-resources={"limits":{"cpu":"1","memory":"128Mi"},"requests":{"cpu":"50m","memory":"64Mi"}}'
           env:
-            # Left alone, V8's young generation and glibc's arenas keep more memory than the manager's own data takes.
+            # Left alone, V8's young generation and glibc's heap keep more memory than the manager's own data takes.
             - { name: NODE_OPTIONS, value: --max-semi-space-size=8 }
             - { name: MALLOC_ARENA_MAX, value: "1" }
             - { name: MALLOC_MMAP_THRESHOLD_, value: "65536" }
