@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { api, APP, CONTAINER, owners, pathOf, PAUSE_IMAGE, signalContainer } from "../support/index.ts";
-import { killProxy, leaderOf, podNamed, slotAt, withNoManager } from "../support/mesh-faults.ts";
+import { killProxy, leaderOf, podNamed, slotAt, tenantSeen, withNoManager } from "../support/mesh-faults.ts";
 import { withCanary } from "../support/stories.ts";
 
 it("works, crashes and fails over with no manager, and finishes the roll that the managers died in", async (context) => {
@@ -16,6 +16,7 @@ it("works, crashes and fails over with no manager, and finishes the roll that th
 
   // Only the default subset gains this one, so the canary is in steady state.
   await s.addTenant("c", { scenario: "none" });
+  await tenantSeen(s, "c");
   await s.labelTenant("c", { scenario: s.namespace });
   const { pod: ordered } = await slotAt(s, ({ step }) => step === "Stopping");
   await withNoManager(async () => {

@@ -1,4 +1,5 @@
 // Faults aimed at the mesh's own parts, and the moments at which to strike.
+import { API_VERSION } from "../../src/api/names.ts";
 import { api, pathOf } from "../../src/sandbox/api.ts";
 import { inside } from "../../src/sandbox/enclosure.ts";
 import { meshReady } from "../../src/sandbox/mesh.ts";
@@ -25,7 +26,12 @@ export async function leaderOf(s, lock = "rc") {
 export async function firstSight(path: string, test) {
   const [collection, name] = [path.slice(0, path.lastIndexOf("/")), path.split("/").at(-1)];
   const watch = `${collection}?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D${name}`;
-  for await (const { object } of api.watch(watch, AbortSignal.timeout(180_000))) if (test(object)) return object;
+  const patience = AbortSignal.timeout(180_000);
+  try {
+    for await (const { object } of api.watch(watch, patience)) if (test(object)) return object;
+  } catch (error) {
+    throw patience.aborted ? new Error(`${path} never came to the state that the test waits for.`) : error;
+  }
   throw new Error(`The watch on ${path} ended too early.`);
 }
 
@@ -41,6 +47,16 @@ export function appWhere(s, what: string, test, patience?) {
     return test(app) && app;
   };
   return s.waitFor(what, check, patience);
+}
+
+/** A namespace that is relabelled before this is simply a new one to the manager, and restarts nothing. */
+export function tenantSeen(s, name: string) {
+  return s.waitFor(`the manager to see tenant ${name}`, async () => {
+    const { viewTable } = (await s.app()).status;
+    const tables = await api.list(pathOf(API_VERSION, "ViewTable", s.namespace));
+    const committed = tables.find(({ metadata }) => metadata.name === viewTable.name);
+    return committed?.spec.groups.some(({ namespaces }) => namespaces.includes(s.tenant(name)));
+  });
 }
 
 /** What is left when pods crash of themselves, and so may be down together. */
