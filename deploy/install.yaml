@@ -746,6 +746,9 @@ spec:
                         type: string
                         format: date-time
                         description: When the manager last asked the proxy for a sign of life.
+                      calledReady:
+                        type: boolean
+                        description: The pod was already Ready at that time.
                       goneAt:
                         type: string
                         format: date-time
@@ -1390,7 +1393,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

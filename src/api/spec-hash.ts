@@ -124,13 +124,18 @@ function layOut(
   return { views, groups: [...groups.values()], accesses };
 }
 
+/** The table's namespaces that are not among these. One that leaves a table loses its place in every run's view. */
+export function missingFrom(namespaces: readonly NamespaceFacts[], table: ViewTable): string[] {
+  const existing = new Set(namespaces.map(({ name }) => name));
+  return table.groups.flatMap((group) => group.namespaces.filter((name) => !existing.has(name)));
+}
+
 /** Gives `table` itself when nothing has changed. */
 export function advanceTable(table: ViewTable, given: TableInput): ViewTable {
   // Removing the field from the spec asks for nothing.
   const input = { ...given, resync: given.resync || table.resync };
   const revision = table.revision + 1;
-  const existing = new Set(input.namespaces.map(({ name }) => name));
-  const left = table.groups.flatMap((group) => group.namespaces.filter((name) => !existing.has(name)));
+  const left = missingFrom(input.namespaces, table);
   const unheard = table.departed.filter((entry) => entry.revision > input.departureHeard);
 
   const cells = cellsOf(table, input, new Set(unheard.map(({ namespace }) => namespace)));

@@ -45,6 +45,7 @@ const pod = Type.Object({
   blocker: Optional(oneOf(BLOCKERS)),
   message: Optional(text("What the pod is waiting for.")),
   calledAt: Optional(time("When the manager last asked the proxy for a sign of life.")),
+  calledReady: Optional(Type.Boolean({ description: "The pod was already Ready at that time." })),
   goneAt: Optional(time("When the pod was found missing, with no proof that it had stopped.")),
 });
 

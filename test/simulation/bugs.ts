@@ -95,4 +95,34 @@ export const BUGS = [
       { file: "src/manager/plan/members.ts", from: "runReport(member)?.missedNamespace !== undefined", to: "false" },
     ],
   },
+  {
+    name: "a proxy with lost state taken to have no run",
+    promises: [2],
+    seed: 7035,
+    edits: [{ file: "src/manager/plan/members.ts", from: "passThrough || order ?", to: "passThrough ?" }],
+  },
+  {
+    name: "a namespace dropped on the word of a cache",
+    promises: [3],
+    seed: 18329,
+    edits: [{ file: "test/simulation/model/reconciler.ts", from: "of missingFrom(namespaces, table)", to: "of []" }],
+  },
+  {
+    name: "an app let go with an order open",
+    promises: [4],
+    seed: 85205,
+    edits: [{ file: "src/manager/plan/plan.ts", from: "slot.run === run.number", to: "false" }],
+  },
+  {
+    name: "a leader that was passing through taken for a standby",
+    promises: ["end"],
+    seed: 16141,
+    edits: [{ file: "src/manager/plan/slot.ts", from: "return !run.adopted ||", to: "return true ||" }],
+  },
+  {
+    name: "a new leader taken for a standby",
+    promises: ["end"],
+    seed: 17003,
+    edits: [{ file: "src/manager/plan/presence.ts", from: "(calledReady || !pod?.ready)", to: "true" }],
+  },
 ];

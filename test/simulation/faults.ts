@@ -118,6 +118,7 @@ export const FAULTS = {
   ),
   "unselect-pod": fault(1, lasting, ({ world, pod, forMs }) => {
     const select = (is) => {
+      if (!world.api.pod(pod.uid)) return;
       relabel(world, pod, { app: is ? "controller" : "other" });
       world.oracle.selected(pod, is);
     };

@@ -687,6 +687,9 @@ spec:
                         type: string
                         format: date-time
                         description: When the manager last asked the proxy for a sign of life.
+                      calledReady:
+                        type: boolean
+                        description: The pod was already Ready at that time.
                       goneAt:
                         type: string
                         format: date-time

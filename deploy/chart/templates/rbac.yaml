@@ -19,7 +19,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

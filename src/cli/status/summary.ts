@@ -13,7 +13,7 @@ export type Summary = State & {
   problems: { type: string; reason: string; message: string }[];
   slot?: Slot;
   subsets: SubsetStatus[];
-  pods: Omit<PodStatus, "calledAt">[];
+  pods: Omit<PodStatus, "calledAt" | "calledReady">[];
 };
 
 const PROBLEMS = ["Leaderless", "Misconfigured", "Contested"];
@@ -32,6 +32,6 @@ export function summaryOf(app: VirtualApp): Summary {
       .map(({ type, reason, message }) => ({ type, reason, message })),
     slot,
     subsets,
-    pods: pods.map(({ calledAt: _calledAt, ...pod }) => pod),
+    pods: pods.map(({ calledAt: _calledAt, calledReady: _calledReady, ...pod }) => pod),
   };
 }

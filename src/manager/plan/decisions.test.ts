@@ -1,5 +1,6 @@
 // Single decisions of the planner. test/simulation draws whole rolls.
 import { describe, expect, it } from "vitest";
+import { PASS_THROUGH } from "../../api/protocol.ts";
 import { compileRouting } from "../../api/routing.ts";
 import { emptyTable } from "../../api/view-table.ts";
 import { directiveFor } from "./directive.ts";
@@ -201,6 +202,49 @@ it("counts a pod that may be passing through as admitted over everything", () =>
   mesh.pod("d1").record.passThrough = true;
   mesh.silent.add("d1");
   expect(mesh.settle().entry("c1").run.admitted).toBe(false);
+});
+
+it("counts a pod whose proxy lost its state, before the app knew its run, as admitted over everything", () => {
+  const mesh = new Mesh([]).add("c1").add("d1");
+  mesh.pod("d1").record.report = { run: 0, admitted: false, activity: "Idle", order: "Stopping", fault: "lost" };
+  expect(mesh.settle().entry("c1").run.admitted).toBe(false);
+  mesh.pod("d1").record.report = { run: 1, admitted: false, activity: "Idle" };
+  expect(mesh.settle().entry("c1").run.admitted).toBe(true);
+});
+
+describe("a pod that is Ready, and is not known to lead,", () => {
+  const passing = (activity) => ({
+    record: { sequence: 1, report: { run: 1, assignment: PASS_THROUGH, admitted: true, activity } },
+  });
+
+  it.each([
+    ["beside a leader", "Leading", true],
+    ["with no leader in sight", "Asking", false],
+  ])("and was passing through %s, is or is not taken for a standby", (_case, other, readyAsStandby) => {
+    const mesh = new Mesh([]).add("d1", passing("Asking")).add("d2", passing(other));
+    expect(mesh.settle().app.status.slot).toMatchObject({ pod: "d1", readyAsStandby });
+  });
+
+  it("is called again if it was not Ready when it was last called", () => {
+    const mesh = new Mesh(["d1", "d2"]);
+    mesh.pod("d2").ready = false;
+    mesh.silent.add("d2");
+    mesh.move();
+    mesh.pod("d2").record.report.answered = mesh.entry("d2").calledAt;
+    mesh.pod("d2").ready = true;
+    expect(mesh.settle(100).app.status.slot).toBeUndefined();
+    mesh.silent.clear();
+    expect(mesh.settle().app.status.slot).toMatchObject({ pod: "d2", readyAsStandby: true });
+  });
+});
+
+it("keeps a deleted app while an order is open, even for a run that already sees everything", () => {
+  const report = { run: 1, assignment: PASS_THROUGH, admitted: true, activity: "Leading" };
+  const mesh = new Mesh([]).add("d1", { record: { sequence: 1, report } }).settle();
+  mesh.app.metadata.deletionTimestamp = "now";
+  expect(mesh.settle().last.rolledBack).toBe(false);
+  mesh.restart();
+  expect(mesh.last.rolledBack).toBe(true);
 });
 
 it("lets a deleted app go only when every pod sees everything, and knows that it may", () => {

@@ -73,6 +73,7 @@ export type Member = {
   /** The run that the pod should have. */
   target?: Identity;
   calledAt?: string;
+  calledReady?: boolean;
   goneAt?: string;
 };
 

@@ -29,7 +29,8 @@ function liveRun(app: VirtualApp, pod: PodFacts, recorded: RunRecord | undefined
       : !recorded.adopted || order;
     if (stands) return recorded;
   }
-  const told = assignment ?? (pod.record.passThrough ? PASS_THROUGH : undefined);
+  // A proxy that lost its state before its run was on record may have been passing through.
+  const told = assignment ?? (pod.record.passThrough || order ? PASS_THROUGH : undefined);
   return told && adopt(app, run, told);
 }
 
@@ -55,6 +56,7 @@ function present(input: PlanInput, pod: PodFacts, before: PodStatus | undefined)
       selected,
       run,
       calledAt: before?.calledAt,
+      calledReady: before?.calledReady,
     },
   ];
 }

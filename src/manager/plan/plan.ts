@@ -53,9 +53,11 @@ function evictionFor({ input: { app }, members }: Roll, slot: Slot | undefined):
     : undefined;
 }
 
-function isRolledBack(member: Member): boolean {
+function isRolledBack(member: Member, slot: Slot | undefined): boolean {
   const { run, pod } = member;
   if (!run) return true;
+  // An order is never taken back, and the next app would not know of it.
+  if (slot?.uid === member.uid && slot.run === run.number) return false;
   return (
     !isStale(member) && (run.adopted === true || pod?.terminating === true || runReport(member)?.admitted === true)
   );
@@ -71,8 +73,8 @@ export function plan(input: PlanInput): Plan {
   const { slot, called } = nextTurn(roll, blocks);
 
   const pods = members.map((member) => {
-    const { calledAt } = called.includes(member) ? call(member, nowMs) : member;
-    return podStatusOf({ ...member, calledAt }, roll, slot, blocks.get(member));
+    const { calledAt, calledReady } = called.includes(member) ? call(member, nowMs) : member;
+    return podStatusOf({ ...member, calledAt, calledReady }, roll, slot, blocks.get(member));
   });
   const subsets = subsetStatusesOf(roll);
   const total = (count: "current" | "pods"): number => subsets.reduce((sum, subset) => sum + subset[count], 0);
@@ -91,7 +93,7 @@ export function plan(input: PlanInput): Plan {
     table,
     queue: queueOf(roll, blocks).map(({ name }) => name),
     evict: evictionFor(roll, slot),
-    rolledBack: app.metadata.deletionTimestamp !== undefined && members.every(isRolledBack),
+    rolledBack: app.metadata.deletionTimestamp !== undefined && members.every((member) => isRolledBack(member, slot)),
   };
 }
 

@@ -8,13 +8,16 @@ const FRESH_FOR_MS = 10_000;
 
 export type Presence = "Unknown" | "Awaited" | "Present" | "Silent";
 
-export function presenceOf({ calledAt, report }: Member, nowMs: number): Presence {
+export function presenceOf({ calledAt, calledReady, pod, report }: Member, nowMs: number): Presence {
   if (calledAt === undefined) return "Unknown";
   const ageMs = Math.abs(nowMs - Date.parse(calledAt));
-  if (report?.answered === calledAt) return ageMs < FRESH_FOR_MS ? "Present" : "Unknown";
+  // A pod may have become Ready by winning its lock, and only a later answer would say so.
+  const fresh = ageMs < FRESH_FOR_MS && (calledReady || !pod?.ready);
+  if (report?.answered === calledAt) return fresh ? "Present" : "Unknown";
   return ageMs < ANSWER_WITHIN_MS ? "Awaited" : "Silent";
 }
 
 export function call(member: Member, nowMs: number): Member {
-  return presenceOf(member, nowMs) === "Unknown" ? { ...member, calledAt: timeOf(nowMs) } : member;
+  if (presenceOf(member, nowMs) !== "Unknown") return member;
+  return { ...member, calledAt: timeOf(nowMs), calledReady: member.pod?.ready || undefined };
 }

@@ -5,7 +5,7 @@ import type { AppSpec } from "../../api/virtualapp.ts";
 import { inTheWayOf } from "./admission.ts";
 import { awaitedBy, type Block, type Roll } from "./blockers.ts";
 import { timeOf, type Member } from "./facts.ts";
-import { hasAsked, isLeading, isStale } from "./members.ts";
+import { hasAsked, isLeading, isStale, sameLock } from "./members.ts";
 import { presenceOf } from "./presence.ts";
 
 /** `called` are the pods whose proxies must answer before the next one takes the slot. */
@@ -59,6 +59,14 @@ function follow(slot: Slot, roll: Roll, blocks: ReadonlyMap<Member, Block>): Slo
   return lacking(member, slot) === undefined ? undefined : { ...slot, step: "Starting" };
 }
 
+/** A deposed leader is none: it stays Ready until it notices, and a pod's status lags behind one that has crashed. */
+function isStandby(member: Member, { members }: Roll): boolean {
+  const { run, report } = member;
+  if (!run?.election || !hasAsked(member) || isLeading(member) || report?.hasLed) return false;
+  // A run that the app did not start may have won its lock before its proxy followed it, and be failing to renew.
+  return !run.adopted || members.some((other) => other.run && sameLock(run, other.run) && isLeading(other));
+}
+
 export function nextTurn(roll: Roll, blocks: ReadonlyMap<Member, Block>): Turn {
   const { app, nowMs } = roll.input;
   const slot = app.status?.slot && follow(app.status.slot, roll, blocks);
@@ -68,16 +76,13 @@ export function nextTurn(roll: Roll, blocks: ReadonlyMap<Member, Block>): Turn {
   if (!next?.run || !next.pod) return { called: [] };
   const witnesses = [next, ...awaitedBy(next, roll)];
   if (witnesses.some((member) => presenceOf(member, nowMs) !== "Present")) return { called: witnesses };
-  // A deposed leader stays Ready until it notices, and a pod's status lags behind a leader that has crashed.
-  const neverLed = !isLeading(next) && !next.report?.hasLed;
-  const readyAsStandby = next.pod.ready && next.run.election !== undefined && hasAsked(next) && neverLed;
   return {
     slot: {
       pod: next.name,
       uid: next.uid,
       run: next.run.number,
       orderedAt: timeOf(nowMs),
-      readyAsStandby,
+      readyAsStandby: next.pod.ready && isStandby(next, roll),
       step: "Ordered",
     },
     called: [],

@@ -73,7 +73,7 @@ function roleOf(member: Member): PodStatus["role"] {
 }
 
 export function podStatusOf(member: Member, roll: Roll, slot: Slot | undefined, block: Block | undefined): PodStatus {
-  const { name, uid, target, run, calledAt, goneAt } = member;
+  const { name, uid, target, run, calledAt, calledReady, goneAt } = member;
   const awaitsTurn = isStale(member) && slot?.uid !== uid;
   return {
     name,
@@ -83,6 +83,7 @@ export function podStatusOf(member: Member, roll: Roll, slot: Slot | undefined, 
     role: roleOf(member),
     ...progressOf(member, roll, slot, block),
     calledAt: awaitsTurn ? calledAt : undefined,
+    calledReady: awaitsTurn ? calledReady : undefined,
     goneAt,
   };
 }

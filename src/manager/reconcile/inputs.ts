@@ -12,6 +12,7 @@ import type { Tables } from "../tables.ts";
 import type { World } from "../world.ts";
 import { shardedKinds } from "./kinds.ts";
 import { forbiddenLocks, lockUsersOf } from "./lock-access.ts";
+import { namespacesFor } from "./namespaces.ts";
 
 export type Reading = { app: VirtualApp; apps: readonly VirtualApp[]; pods: readonly PodFacts[] };
 export type Gather = (reading: Reading) => Promise<PlanInput | { refusal: Finding }>;
@@ -72,7 +73,7 @@ export function createGatherer(kube: Kube, world: World, tables: Tables): Gather
       table,
       routing: frozen ? undefined : routing,
       forbidden: deleted ? [] : await review(reading),
-      namespaces: world.namespaces.list(),
+      namespaces: await namespacesFor(kube, world.namespaces.list(), table),
       finished: world.finishedAmong(status?.pods?.map(({ uid }) => uid) ?? []),
       nowMs: Date.now(),
     };

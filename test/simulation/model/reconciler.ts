@@ -2,6 +2,7 @@
 import { sameData } from "../../../src/api/canonical.ts";
 import { FINALIZER } from "../../../src/api/names.ts";
 import { compileRouting } from "../../../src/api/routing.ts";
+import { missingFrom } from "../../../src/api/spec-hash.ts";
 import { emptyTable } from "../../../src/api/view-table.ts";
 import { plan } from "../../../src/manager/plan/plan.ts";
 import { CONFLICT } from "./api-server.ts";
@@ -77,6 +78,10 @@ export class Reconciler {
     const inputs = [app, pods, cache.namespaces, finished.size];
     if (inputs.every((input, at) => input === this.#settled?.[at])) return;
     manager.world.counts.plans++;
+    const namespaces = [...cache.namespaces];
+    for (const name of missingFrom(namespaces, table)) {
+      namespaces.push(...(yield* manager.ask(() => api.namespaces.filter((each) => each.name === name))));
+    }
     const decision = plan({
       app,
       apps,
@@ -84,7 +89,7 @@ export class Reconciler {
       table,
       routing: routingOf(app.spec),
       forbidden: [],
-      namespaces: cache.namespaces,
+      namespaces,
       finished,
       nowMs: manager.clock.wallMs,
     });
