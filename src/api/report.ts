@@ -26,7 +26,7 @@ const report = Type.Object({
   admitted: Type.Boolean(),
   /** The furthest that the run has got, except that it stops leading. With no election, an admitted run leads. */
   activity: oneOf(["Idle", "Calling", "Asking", "Leading"]),
-  /** The run has led at some time, so its being Ready says nothing of how a standby behaves. */
+  /** The run has led, or may have, so its being Ready says nothing of how a standby behaves. */
   hasLed: Optional(Type.Boolean()),
   /** Set from the order until the run has ended. */
   order: Optional(oneOf(["Stopping", "Restarted"])),

@@ -45,7 +45,8 @@ export const BUGS = [
   },
   {
     name: "an order's time rounded down",
-    promises: [3],
+    promises: [3, 4],
+    seed: 75,
     edits: [
       {
         file: "src/proxy/run/hearing.ts",
@@ -86,11 +87,13 @@ export const BUGS = [
   {
     name: "a release passed on from a deposed leader",
     promises: [1],
+    seed: 1195,
     edits: [{ file: "src/proxy/run/verdicts.ts", from: "if (!holds) return", to: "if (false) return" }],
   },
   {
     name: "a namespace heard of too late that leaves its run as it is",
     promises: ["end"],
+    seed: 92,
     edits: [
       { file: "src/manager/plan/members.ts", from: "runReport(member)?.missedNamespace !== undefined", to: "false" },
     ],
@@ -116,8 +119,14 @@ export const BUGS = [
   {
     name: "a leader that was passing through taken for a standby",
     promises: ["end"],
-    seed: 16141,
+    seed: 215669,
     edits: [{ file: "src/manager/plan/slot.ts", from: "return !run.adopted ||", to: "return true ||" }],
+  },
+  {
+    name: "a fence lifted by the probes of a leader that is still starting",
+    promises: [6],
+    seed: 142361,
+    edits: [{ file: "src/proxy/run/state.ts", from: "!stored.led || stored.started === true", to: "true" }],
   },
   {
     name: "a new leader taken for a standby",

@@ -214,7 +214,10 @@ it("counts a pod whose proxy lost its state, before the app knew its run, as adm
 
 describe("a pod that is Ready, and is not known to lead,", () => {
   const passing = (activity) => ({
-    record: { sequence: 1, report: { run: 1, assignment: PASS_THROUGH, admitted: true, activity } },
+    record: {
+      sequence: 1,
+      report: { run: 1, assignment: PASS_THROUGH, admitted: true, activity, hasLed: activity === "Leading" },
+    },
   });
 
   it.each([

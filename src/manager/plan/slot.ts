@@ -64,7 +64,9 @@ function isStandby(member: Member, { members }: Roll): boolean {
   const { run, report } = member;
   if (!run?.election || !hasAsked(member) || isLeading(member) || report?.hasLed) return false;
   // A run that the app did not start may have won its lock before its proxy followed it, and be failing to renew.
-  return !run.adopted || members.some((other) => other.run && sameLock(run, other.run) && isLeading(other));
+  const leadsInstead = (other: Member): boolean =>
+    other.run !== undefined && sameLock(run, other.run) && isLeading(other) && other.report?.hasLed === true;
+  return !run.adopted || members.some(leadsInstead);
 }
 
 export function nextTurn(roll: Roll, blocks: ReadonlyMap<Member, Block>): Turn {

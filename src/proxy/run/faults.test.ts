@@ -7,7 +7,13 @@ import { writeVerdict } from "./verdicts.ts";
 
 const now = { wallMs: 0, monotonicMs: 0 };
 const election = { name: "lock" };
-const admitted = { ...newRun(1), assignment: { subset: "", election, specHash: "h" }, election, admitted: true };
+const admitted = {
+  ...newRun(1),
+  assignment: { subset: "", election, specHash: "h" },
+  election,
+  admitted: true,
+  started: true,
+};
 const won = {
   kind: "lock-answered",
   call: { resource: "leases", namespace: "ns", intent: "claim", verb: "update", conditional: true },

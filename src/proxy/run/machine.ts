@@ -39,8 +39,11 @@ function lockAsked({ stored, live }: RunState, call: LockCall, now: Now): Change
     : stored.lockPlaces;
   // The fence closes before the release is forwarded, so that no write can follow it.
   const releasing = call.intent === "release" && live.lead.kind === "renewed";
+  // In a run that is passing through, a claim that fails may be a deposed leader's renewal.
+  const hasLed = stored.hasLed || (call.intent === "claim" && !stored.view) || undefined;
+  const changed = isNew || stored.activity !== "Asking" || hasLed !== stored.hasLed;
   return {
-    stored: isNew || stored.activity !== "Asking" ? { activity: "Asking", lockPlaces } : undefined,
+    stored: changed ? { activity: "Asking", lockPlaces, hasLed } : undefined,
     live: releasing ? { lead: lost(live.lead, now.monotonicMs) } : undefined,
   };
 }
@@ -76,7 +79,7 @@ function lockAnswered(
 function startupProbe({ stored, live }: RunState, now: Now): Change {
   const newContainer = live.vacated && stored.led;
   return {
-    stored: newContainer ? { led: false } : undefined,
+    stored: newContainer || stored.started ? { led: stored.led && !newContainer, started: false } : undefined,
     live: {
       ...(newContainer && { lead: { kind: "never-led" } }),
       fileBackAtMs: stored.order && !live.ending ? now.monotonicMs : undefined,
@@ -117,7 +120,10 @@ function changeFor(state: RunState, event: Exclude<RunEvent, { kind: "directive"
     case "startup-probe":
       return startupProbe(state, now);
     case "liveness-probe":
-      return { live: { failedProbes: event.passed ? 0 : live.failedProbes + 1 } };
+      return {
+        stored: stored.started ? undefined : { started: true },
+        live: { failedProbes: event.passed ? 0 : live.failedProbes + 1 },
+      };
     case "released":
       return live.ending === "Releasing" ? { live: { ending: "Released" } } : undefined;
   }
@@ -157,8 +163,8 @@ export function step(state: RunState, event: RunEvent, now: Now): Transition {
 export function unsaved(before: RunState, { state, effects }: Transition, why: string): Transition {
   const ending = state.live.ending === "Releasing" ? before.live.ending : state.live.ending;
   // What the controller did is not repeated by anyone, so it is kept until it can be saved.
-  const { run, activity, held, led, hasLed, hidden, missedNamespace } = state.stored;
-  const seen = { ...before.stored, activity, held, led, hasLed, hidden, missedNamespace };
+  const { run, activity, held, led, hasLed, started, hidden, missedNamespace } = state.stored;
+  const seen = { ...before.stored, activity, held, led, hasLed, started, hidden, missedNamespace };
   const stored = run !== before.stored.run || sameData(seen, before.stored) ? before.stored : seen;
   // A liveness file that was to be deleted again is still there.
   const { fileBackAtMs } = effects.some(({ kind }) => kind === "delete-liveness-file") ? before.live : state.live;

@@ -1,5 +1,6 @@
 // The state machine, the verdicts and the report together, driven by short transcripts.
 import { describe, expect, it } from "vitest";
+import { PASS_THROUGH } from "../../api/protocol.ts";
 import { FULL_ACCESS, NO_ACCESS } from "../../api/view.ts";
 import { step, unsaved } from "./machine.ts";
 import { reportOf, wantsUncachedRead } from "./report.ts";
@@ -46,6 +47,7 @@ const named = (verdict) => verdict.reason ?? verdict.kind;
 
 const STANDBY = [assigned(true), "connection-opened"];
 const LEADER = [...STANDBY, saw("me", "claim", 0)];
+const ALIVE = { kind: "liveness-probe", passed: true };
 const RELEASE = { kind: "lock-asked", call: call("release") };
 
 it.each([
@@ -64,7 +66,18 @@ it.each([
     [...LEADER, 20_000, "connection-closed", "connection-opened", "startup-probe"],
     "forward",
   ],
-  ["holds after a restart of the proxy", [...LEADER, "proxy-restart"], "wait"],
+  ["holds after a restart of the proxy", [...LEADER, ALIVE, "proxy-restart"], "wait"],
+  ["is then lifted by a new container", [...LEADER, ALIVE, "proxy-restart", "startup-probe"], "forward"],
+  [
+    "is not lifted by the probes of a leader that was still starting when its proxy restarted",
+    [ALIVE, "startup-probe", ...LEADER, "proxy-restart", "connection-opened", "startup-probe"],
+    "LockLost",
+  ],
+  [
+    "is lifted once that one's connections have closed",
+    [...LEADER, "proxy-restart", "connection-opened", "connection-closed", "startup-probe"],
+    "forward",
+  ],
   [
     "gates writes on admission with no election",
     [told({ run: { number: 1, assignment: { ...assignment, election: undefined }, admitted: false } })],
@@ -111,6 +124,14 @@ it.each([
 ])("the lock %s", (_behaviour, script, given, waitedMs, verdict) => {
   const { state, now } = play(...script);
   expect(named(lockVerdict(state, 1, { ...given, led: now.monotonicMs < 13_000 }, waitedMs, now))).toBe(verdict);
+});
+
+it("takes a claim for a sign of having led only in a run that is passing through", () => {
+  const passing = told({ run: { number: 1, assignment: PASS_THROUGH, admitted: true }, election: { name: "lock" } });
+  const asks = (intent) => ({ kind: "lock-asked", call: call(intent) });
+  expect(play(passing, asks("read")).report.hasLed).toBeUndefined();
+  expect(play(passing, asks("read"), asks("claim")).report.hasLed).toBe(true);
+  expect(play(...STANDBY, asks("claim")).report.hasLed).toBeUndefined();
 });
 
 it("cuts off unanswered writes between the fence and the end of the lease, which each renewal moves on", () => {

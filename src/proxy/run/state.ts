@@ -24,8 +24,10 @@ export type Stored = {
   held: HeldLock[];
   /** Whether the present container has led. */
   led: boolean;
-  /** Whether any container of this run has. */
+  /** Whether any container of this run has, or may have before the proxy followed its lock. */
   hasLed?: boolean;
+  /** The present container is past its startup probe. */
+  started?: boolean;
   lockPlaces: LockPlace[];
   /** Namespaces whose objects were hidden before the manager had told of them. */
   hidden: string[];
@@ -91,7 +93,8 @@ export const MAX_STATUS_LAG_MS = 60_000;
 export function resume(stored: Stored, now: Now): RunState {
   const live: Live = {
     lead: stored.led ? { kind: "lost", atMs: now.monotonicMs } : { kind: "never-led" },
-    vacated: true,
+    // These connections died with the proxy. A leader that was still starting gets more startup probes of its own.
+    vacated: !stored.led || stored.started === true,
     connections: 0,
     writes: 0,
     // Nobody knows whether the file came back while the proxy was down.

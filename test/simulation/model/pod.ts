@@ -157,12 +157,12 @@ export class Pod {
     });
   }
 
-  /** Once a second, but not while every probe would pass. */
+  /** Once a second, but not while every probe would pass and change nothing. */
   probeLiveness() {
     const container = this.#container;
     if (!container?.started || container.probing || container.killing || !this.hasSidecar) return;
     const healthy = this.proxy?.alive && !this.proxy.backlog && this.volume.livenessFile;
-    if (healthy && container.failures === 0) return;
+    if (healthy && container.failures === 0 && this.proxy.state.stored.started) return;
     container.probing = true;
     this.clock.after(1_000 - ((this.clock.ms - container.startedAtMs) % 1_000), () => {
       if (container !== this.#container || this.stopping) return;
