@@ -3,7 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { it } from "vitest";
 import { api, APP, CONTAINER, names, owners, signalContainer } from "../support/index.ts";
-import { aimAtDecider, cutOff, deletePod, killProxy, podNamed, slotAt } from "../support/mesh-faults.ts";
+import {
+  aimAtDecider,
+  cutOff,
+  deletePod,
+  killProxy,
+  podNamed,
+  replaceIdleManager,
+  slotAt,
+} from "../support/mesh-faults.ts";
 import { withCanary } from "../support/stories.ts";
 
 const SEED = Number(process.env.SOAK_SEED ?? 1);
@@ -41,7 +49,13 @@ const FAULTS = {
     },
   },
   "a second edit": { strike: (s) => api.patch(s.appPath, { spec: { rollout: { resync: String(Date.now()) } } }) },
-  "a manager's crash": { strike: async () => (await aimAtDecider())() },
+  "a manager's crash": {
+    async strike() {
+      const kill = await aimAtDecider();
+      await kill();
+      await replaceIdleManager();
+    },
+  },
 };
 
 const draw = fc.record({

@@ -115,6 +115,13 @@ export async function aimAtDecider() {
   };
 }
 
+/** Kill after kill would leave both replicas waiting out the kubelet's back-off. A new pod has none. */
+export async function replaceIdleManager() {
+  const [pods, identity] = [await managers(), await holder()];
+  const idle = pods.find(({ metadata }) => !metadata.deletionTimestamp && !identity?.startsWith(`${metadata.name}_`));
+  if (idle) await api.delete(pathOf("v1", "Pod", SYSTEM, idle.metadata.name));
+}
+
 /** Kills both replicas, and keeps them down while `meanwhile` runs. */
 export async function withNoManager(meanwhile) {
   const scale = (replicas) => api.patch(pathOf("apps/v1", "Deployment", SYSTEM, MANAGER), { spec: { replicas } });
