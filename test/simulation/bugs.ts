@@ -126,7 +126,7 @@ export const BUGS = [
     name: "a fence lifted by the probes of a leader that is still starting",
     promises: [6],
     seed: 142361,
-    edits: [{ file: "src/proxy/run/state.ts", from: "!stored.led || stored.started === true", to: "true" }],
+    edits: [{ file: "src/proxy/run/state.ts", from: "stored.started === true", to: "true" }],
   },
   {
     name: "a new leader taken for a standby",

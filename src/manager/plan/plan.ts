@@ -72,10 +72,9 @@ export function plan(input: PlanInput): Plan {
   const blocks = blocksOf(roll);
   const { slot, called } = nextTurn(roll, blocks);
 
-  const pods = members.map((member) => {
-    const { calledAt, calledReady } = called.includes(member) ? call(member, nowMs) : member;
-    return podStatusOf({ ...member, calledAt, calledReady }, roll, slot, blocks.get(member));
-  });
+  const pods = members.map((member) =>
+    podStatusOf(called.includes(member) ? call(member, nowMs) : member, roll, slot, blocks.get(member)),
+  );
   const subsets = subsetStatusesOf(roll);
   const total = (count: "current" | "pods"): number => subsets.reduce((sum, subset) => sum + subset[count], 0);
   const status: AppStatus = {

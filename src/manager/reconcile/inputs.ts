@@ -73,7 +73,7 @@ export function createGatherer(kube: Kube, world: World, tables: Tables): Gather
       table,
       routing: frozen ? undefined : routing,
       forbidden: deleted ? [] : await review(reading),
-      namespaces: await namespacesFor(kube, world.namespaces.list(), table),
+      namespaces: frozen ? [] : await namespacesFor(kube, world.namespaces.list(), table),
       finished: world.finishedAmong(status?.pods?.map(({ uid }) => uid) ?? []),
       nowMs: Date.now(),
     };

@@ -94,7 +94,7 @@ export function resume(stored: Stored, now: Now): RunState {
   const live: Live = {
     lead: stored.led ? { kind: "lost", atMs: now.monotonicMs } : { kind: "never-led" },
     // These connections died with the proxy. A leader that was still starting gets more startup probes of its own.
-    vacated: !stored.led || stored.started === true,
+    vacated: stored.started === true,
     connections: 0,
     writes: 0,
     // Nobody knows whether the file came back while the proxy was down.
