@@ -157,6 +157,9 @@ it.concurrent("check names each mistake in an app's set-up, with its fix", async
   await s.applyApp({ subsets, route: { ...route, sharedReads: route.subRules[0].match } });
   await s.deploy({ name: "sound", replicas: 1 });
   await s.deploy({ name: "misnamed", replicas: 1, args: ["--leader-elect-resource-name=other"] });
+  // Before the next controller starts: with no view to stop it, it would answer the work and leave nothing to refuse.
+  await s.waitFor("a refused write", async () => JSON.stringify(await s.pods("workload=sound")).includes("refusals"));
+
   const token = "/var/run/ctrlmesh/serviceaccount";
   const config = kubeconfigText(
     { server: (await sandboxCluster()).server, "certificate-authority": `${token}/ca.crt` },
@@ -176,7 +179,6 @@ it.concurrent("check names each mistake in an app's set-up, with its fix", async
     pod: { volumes: [{ name: "own", configMap: { name: "own" } }] },
   });
   await s.podsReady(3);
-  await s.waitFor("a refused write", async () => JSON.stringify(await s.pods("workload=sound")).includes("refusals"));
 
   const container = { image: PAUSE_IMAGE, args: undefined, livenessProbe: undefined, readinessProbe: undefined };
   await s.deploy({ name: "bare", replicas: 1, labels: { "ctrlmesh.kruise.io/inject": "false" }, container });

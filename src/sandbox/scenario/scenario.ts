@@ -165,7 +165,9 @@ export class Scenario {
     try {
       return await until(what, check, { timeoutMs: 120_000, everyMs: 300, signal, ...patience });
     } catch (error) {
-      throw signal.aborted ? error : new UserError(`${messageOf(error)}\n${await this.describe()}`);
+      if (signal.aborted) throw error;
+      // Said at both ends, since the state is long and a CI log may keep only its tail.
+      throw new UserError(`${messageOf(error)}\n${await this.describe()}${messageOf(error)}`);
     }
   }
 
