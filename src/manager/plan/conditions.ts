@@ -38,6 +38,12 @@ function rolling({ input }: Roll, { slot, pods }: Summary): Finding | undefined 
   };
 }
 
+/** A pod that vanished needs no restart, but it keeps a deleted app from going. */
+function awaitingVanished({ input }: Roll, { pods }: Summary): Finding | undefined {
+  const gone = pods.find(({ step }) => step === "Gone");
+  return gone && input.app.metadata.deletionTimestamp ? { reason: "RollingBack", message: waitOf(gone) } : undefined;
+}
+
 function blocked({ pods }: Summary): Finding | undefined {
   const all = pods.filter(({ blocker }) => blocker !== undefined);
   const cause = all.find(({ blocker }) => blocker !== "LastAdmitted");
@@ -132,8 +138,9 @@ export function conditionsOf(roll: Roll, summary: Summary): Condition[] {
     Misconfigured: badLock ?? uncaptured(app, roll.members),
     Contested: contested(roll),
   };
-  const moving = rolling(roll, summary);
-  const stopped = found.Stalled ?? (moving ? undefined : blocked(summary));
+  const restarting = rolling(roll, summary);
+  const stopped = found.Stalled ?? (restarting ? undefined : blocked(summary));
+  const moving = restarting ?? (stopped ? undefined : awaitingVanished(roll, summary));
   const unserved = starting(roll, summary) ?? found.Leaderless;
   const notReady = found.Stalled ?? moving ?? stopped ?? found.Contested ?? (unserved && (badLock ?? unserved));
   const rolledOut = { reason: "RolledOut", message: "No pod is stale." };

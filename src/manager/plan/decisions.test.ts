@@ -260,6 +260,19 @@ it("lets a deleted app go only when every pod sees everything, and knows that it
   expect(mesh.app.status.pods.map(({ run }) => `${run.subset}${run.specHash}`)).toEqual(["everything", "everything"]);
 });
 
+it("says that a deleted app waits for a pod that vanished, and until when", () => {
+  const mesh = new Mesh(["d1"]);
+  mesh.pods.pop();
+  mesh.app.metadata.deletionTimestamp = "now";
+  expect(mesh.settle().last.rolledBack).toBe(false);
+  const waiting = { reason: "RollingBack", message: expect.stringMatching(/^Pod d1: it vanished .* until \d{4}-/) };
+  expect(mesh.app.status.conditions.slice(0, 2)).toMatchObject([
+    { type: "Ready", status: "False", ...waiting },
+    { type: "Progressing", status: "True", ...waiting },
+  ]);
+  expect(mesh.settle(120_000).last.rolledBack).toBe(true);
+});
+
 describe("shards", () => {
   const sharded = (names, shards) =>
     new Mesh(names, { selector: SPEC.selector, configuration: SPEC.configuration, sharding: { shards } });
