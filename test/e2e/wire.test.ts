@@ -8,7 +8,7 @@ import WebSocket from "ws";
 import { padding } from "../../src/proxy/wire/protobuf-list.ts";
 import { api, PAUSE_IMAGE, until } from "../support/index.ts";
 import { APPLY, idOf, lineOf, MERGE, PROTOBUF } from "./wire/client.ts";
-import { accountWith, API_SERVER, createNamespace, direct, proxyWith, RUN } from "./wire/cluster.ts";
+import { accountWith, API_SERVER, createNamespace, direct, proxyWith, RUN, watchable } from "./wire/cluster.ts";
 import { decodeList, encode, envelope } from "./wire/protobuf.ts";
 import { labelled, viewOf } from "./wire/proxy.ts";
 
@@ -152,12 +152,14 @@ describe("reads", () => {
   });
 
   // A custom resource's history begins long after version 1. It has no protobuf, so that row asks for the future.
+  const TABLES = "/apis/ctrlmesh.kruise.io/v1alpha1/viewtables";
   const FUTURE =
     "resourceVersion=999999999&resourceVersionMatch=NotOlderThan&sendInitialEvents=true&allowWatchBookmarks=true";
   it.each([
-    ["application/json", "/apis/ctrlmesh.kruise.io/v1alpha1/viewtables?watch=1&resourceVersion=1", [410]],
+    ["application/json", `${TABLES}?watch=1&resourceVersion=1`, [410]],
     [PROTOBUF, `/api/v1/configmaps?watch=1&${FUTURE}`, [500, 504]],
   ])("passes an error inside a watch in %s", async (accept, target, codes) => {
+    await watchable(TABLES);
     const { type, object } = await (await (await start()).watch(target, { accept })).next();
     expect(type).toBe("ERROR");
     expect(codes).toContain(object.code);

@@ -35,6 +35,15 @@ export async function createNamespace(suffix, labels = {}) {
   return name;
 }
 
+/** The first call for a custom resource starts its cache, and a watch gets 429 until that has filled. */
+export function watchable(collection) {
+  return until(`${collection} to be watchable`, async () => {
+    const { status, close } = await direct.watch(`${collection}?watch=1`);
+    close();
+    return status === 200;
+  });
+}
+
 export const GROUP = `${RUN}.example.com`;
 
 export async function createKind(kind, scope) {
@@ -49,7 +58,7 @@ export async function createKind(kind, scope) {
       versions: [{ name: "v1", served: true, storage: true, schema }],
     },
   });
-  await until(`${plural} to be served`, () => api.get(`/apis/${GROUP}/v1/${plural}`));
+  await watchable(`/apis/${GROUP}/v1/${plural}`);
 }
 
 /** A token for a new service account with these rules in its namespace. */
