@@ -5,7 +5,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { expect, it } from "vitest";
 import { API_VERSION, GROUP } from "../../src/api/names.ts";
-import { api, APP, condition, kubectl, MESH_IMAGE, names, pathOf, scenario, subsetsByGroup } from "../support/index.ts";
+import {
+  api,
+  APP,
+  condition,
+  inside,
+  kubectl,
+  MESH_IMAGE,
+  names,
+  pathOf,
+  scenario,
+  subsetsByGroup,
+} from "../support/index.ts";
 import { appWhere, cutOff, killProxy, podNamed, restartsOf } from "../support/mesh-faults.ts";
 
 // The kubelet expands $(VAR) in a command, and $$ to $.
@@ -175,6 +186,11 @@ it("sends each review to the version that owns its namespace, whichever pod gets
 
   await s.deploy(version("v2", 0, { subset: "canary" }));
   await s.waitFor("the canary to be gone", async () => (await api.list(pathOf("v1", "Pod", namespace))).length === 2);
+  // Until then the API server may dial a dead pod, and no proxy gets the review.
+  await s.waitFor("the Service's rules to drop it", async () => {
+    const rules = (await inside(["iptables-save", "-t", "nat"])).split("\n");
+    return rules.filter((rule) => rule.includes(`${namespace}/hook`) && rule.includes("-j DNAT")).length === 2;
+  });
   await expect(create("canary")).rejects.toThrow(/failed calling webhook.*subset canary/);
   await register("Ignore");
   expect(await s.waitFor("the new failurePolicy", () => create("canary"))).toBe("unstamped");
