@@ -1,6 +1,6 @@
 // The short set of faults in one pod. test/chaos has the rest.
 import { it } from "vitest";
-import { api, CONTAINER, names, pathOf, restarted, scenario, signalContainer, steady } from "../support/index.ts";
+import { api, APP, CONTAINER, names, pathOf, restarted, scenario, signalContainer, steady } from "../support/index.ts";
 import { inside } from "../../src/sandbox/enclosure.ts";
 import {
   appWhere,
@@ -35,7 +35,12 @@ it.concurrent("refuses the writes of a leader that was frozen past its lease", a
     container: { livenessProbe: undefined },
   });
 
-  await signalContainer(await podNamed(s, leader), CONTAINER, "STOP");
+  // Between two renewals. Frozen inside one, it would wake past that deadline and exit before it wrote.
+  const pod = await podNamed(s, leader);
+  const lease = pathOf("coordination.k8s.io/v1", "Lease", s.namespace, APP);
+  const { renewTime } = (await api.get(lease)).spec;
+  await firstSight(lease, ({ spec }) => spec.renewTime > renewTime);
+  await signalContainer(pod, CONTAINER, "STOP");
   await s.waitFor("the standby to take over", async () => (await leaderOf(s)) === standbys[0]);
   await s.served();
   const thawedAt = Date.now();

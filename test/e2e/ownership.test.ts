@@ -79,7 +79,8 @@ it.concurrent(
     await s.deploy({ name: "stable", replicas: 1 });
     await s.deploy({ name: "canary", replicas: 1, labels: { subset: "canary" } });
     const [, stable] = names(await steady(s, 2));
-    expect(condition(await s.app(), "Misconfigured").message).toContain(`get, update leases "${APP}---canary"`);
+    const told = await appWhere(s, "a finding", (app) => condition(app, "Misconfigured").status === "True");
+    expect(condition(told, "Misconfigured").message).toContain(`get, update leases "${APP}---canary"`);
 
     await s.labelTenant("a", { group: "canary" });
     const blocked = await appWhere(
