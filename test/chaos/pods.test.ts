@@ -196,13 +196,20 @@ it.concurrent("evicts a pod whose restart the kubelet would delay past the deadl
   const [first] = uids(await s.podsReady(1));
   await s.rolledOut();
 
-  // The delays are 0, 10, 20 and 40 s.
-  for (let restart = 0; restart < 5 && uids(await s.pods()).includes(first); restart++) {
+  // The number of restarts varies: the kubelet skips a step of its back-off if it has removed the last dead container.
+  const containers = [];
+  for (let [pod] = await s.pods(); pod.metadata.uid === first; [pod] = await s.pods()) {
+    const [{ containerID, state, lastState }] = pod.status.containerStatuses;
+    expect(containers, "each resync restarts the controller").not.toContain(containerID);
+    expect(state, "Ready means that it is back").toHaveProperty("running");
+    const { startedAt } = state.running;
+    const downMs = Date.parse(startedAt) - Date.parse(lastState.terminated?.finishedAt ?? startedAt);
+    expect(downMs, "no back-off of 40 s is sat out").toBeLessThan(40_000);
+    containers.push(containerID);
     await resync(s);
     await s.rolledOut();
   }
 
-  expect(uids(await s.pods())).not.toContain(first);
   expect((await api.list(pathOf("v1", "Event", s.namespace))).map(({ reason }) => reason)).toContain("Evicted");
   await s.served();
   expect((await s.judge()).violations).toEqual([]);
